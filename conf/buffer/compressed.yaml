@@ -1,0 +1,2 @@
+# Hold frames losslessly compressed with LZ4.
+compressed: true

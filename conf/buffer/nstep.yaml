@@ -1,0 +1,3 @@
+# Bootstrap after several rewards.
+nstep: true
+n_step: ${tuned:3}

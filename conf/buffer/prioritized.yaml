@@ -1,0 +1,2 @@
+# Draw steps in proportion to their error. Keys: buffer.priority.
+prioritized: true

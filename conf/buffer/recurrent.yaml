@@ -1,0 +1,2 @@
+# Replay sequences through a recurrent core. Keys: buffer.sequence, network.core.
+recurrent: true

@@ -1,0 +1,130 @@
+# The keys that all options share, with their defaults. An option's own keys are in its file.
+# ${tuned:X} is X unless the preset or the env tunes that key; what you type beats both.
+# Time is counted in env steps, summed over the envs. 0 turns a period off.
+defaults:
+  - _self_
+  - network: auto
+  - buffer: uniform
+  - optimizer: adam
+  - exploration: linear
+  - agent: dqn
+  - distributed: none
+  - env: cartpole
+  - preset: none
+
+seed: 0
+total_steps: ${tuned:100000}
+num_envs: ${tuned:1}
+device: auto              # auto (CUDA, then MPS, then CPU), cpu, cuda, cuda:N or mps
+threads: auto             # auto: one for small networks, else every core
+compile: auto             # auto: compiled kernels on the CPU; true: torch.compile too; false: plain PyTorch
+amp: ${tuned:false}       # bfloat16 mixed precision; auto: where the hardware has it
+deterministic: false      # exact resume on CUDA, at some cost in speed
+run_dir: null             # null: a new folder under outputs/
+resume: null              # a run folder, one of its checkpoints, or a sweep folder
+init_from: null           # start from this run's weights, with all else fresh
+stop_at_return: ${tuned:null}  # stop once a periodic evaluation's mean reaches this
+objective: eval_return_mean    # the summary field that a sweeper gets back
+log_every: 1000
+
+env:
+  name: custom
+  id: ???
+  kwargs: {}
+  wrappers: []            # entries with a _target_, each called with the env and its other keys
+  frame_stack: ${tuned:1}
+  max_episode_steps: null # null: the env's own limit; 0: none
+  action_mask: false      # obey info["action_mask"]
+  parallel: false         # step the envs in worker processes
+  log_info: []            # info keys to log at each episode's end; is_success always is
+  max_words: 32           # the longest text observation
+  clip_rewards: ${tuned:false}  # to [-1, 1], for learning only
+
+network:
+  name: auto
+  _target_: null          # your own encoder
+  hidden: ${tuned:[256,256]}  # the dense layers after the encoder
+  dueling: ${tuned:false}
+  layer_norm: ${tuned:false}
+  rescale: ${tuned:false} # map bounded vector observations to [-1, 1]
+  core: null              # lstm or gru, with buffer=recurrent (null means lstm there)
+  core_size: ${tuned:128}
+
+buffer:
+  capacity: ${tuned:100000}  # observations held, over all envs
+  n_step: ${tuned:1}
+  preload: null           # a trace file, a folder of them, or a local Minari dataset
+  priority:               # buffer=prioritized
+    alpha: ${tuned:0.6}
+    beta: ${tuned:0.4}
+    beta_steps: ${tuned:100000}  # beta reaches 1 here; 0 holds it still
+    epsilon: 1e-6
+    eta: 0.9              # a sequence's error is eta * max + (1 - eta) * mean
+  hindsight:              # buffer=her and learned_her
+    strategy: ${tuned:future}  # final, future or episode
+    k: ${tuned:4}         # relabelled reads for each real one
+    ends_on_success: auto # does reaching a goal end the episode? auto: unless the env was seen to go on
+  describer:              # buffer=learned_her: the model that writes missions
+    frames: ${tuned:2}    # it reads an episode's last frames
+    every: ${tuned:150}   # it trains after this many new successes
+    updates: ${tuned:200}
+    lr: ${tuned:3e-4}
+    accuracy: ${tuned:0.9}  # it is used once it gets this share of held-out missions wholly right
+    capacity: 10000       # successes kept
+  sequence:               # buffer=recurrent
+    length: ${tuned:16}
+    burn_in: ${tuned:4}
+    overlap: ${tuned:0.5} # the share of a sequence that the next one repeats
+
+optimizer:
+  name: adam
+  lr: 1e-3
+  weight_decay: 0.0
+  schedule:
+    name: ${tuned:constant}  # constant, linear or cosine
+    steps: ${tuned:100000}
+    final: ${tuned:0.1}   # the rate ends at final * lr
+
+exploration:
+  name: linear
+  start: ${tuned:1.0}
+  end: ${tuned:0.05}
+  steps: ${tuned:20000}
+
+agent:
+  name: dqn
+  _target_: null          # your own agent
+  gamma: ${tuned:0.99}
+  batch_size: ${tuned:64}
+  learning_starts: ${tuned:1000}
+  train_every: ${tuned:4}
+  updates: ${tuned:1}     # gradient steps each time
+  target_every: ${tuned:500}
+  target_tau: ${tuned:1.0}  # 1 copies the weights; less moves the target that far towards them
+  double: ${tuned:true}
+  loss: ${tuned:huber}    # huber or mse
+  max_grad_norm: ${tuned:10.0}  # 0 turns clipping off
+
+eval:
+  every: ${tuned:10000}
+  episodes: ${tuned:10}   # for the closing evaluation too; 0 skips both
+  epsilon: ${tuned:0.0}
+  max_steps: ${tuned:10000}  # the cap on one episode
+  video: false            # an episode beside its Q-values, at each evaluation
+  deterministic: true     # A2C: the likeliest action, not a sampled one
+
+checkpoint:
+  every: ${tuned:25000}
+  keep: 2
+  replay: true            # false: smaller checkpoints, but resume is no longer exact
+  snapshot_every: 0       # weights only, never pruned
+
+preset:
+  name: none
+
+hydra:
+  run:
+    dir: .
+  output_subdir: null
+  job:
+    chdir: false

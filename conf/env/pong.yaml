@@ -1,0 +1,6 @@
+defaults:
+  - atari
+  - _self_
+
+name: pong
+id: ALE/Pong-v5

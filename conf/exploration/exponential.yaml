@@ -1,0 +1,2 @@
+# Epsilon falls by a constant factor each step, from start to end over steps.
+name: exponential

@@ -1,0 +1,2 @@
+# Flattens everything into the dense layers.
+name: mlp

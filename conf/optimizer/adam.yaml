@@ -1,0 +1,4 @@
+name: adam
+lr: ${tuned:1e-3,adam.lr}
+eps: ${tuned:1e-8,adam.eps}
+betas: [0.9, 0.999]

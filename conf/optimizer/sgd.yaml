@@ -1,0 +1,3 @@
+name: sgd
+lr: ${tuned:1e-2,sgd.lr}
+momentum: 0.0

@@ -1,0 +1,1 @@
+"""A config-driven runner for deep Q-learning."""

@@ -1,0 +1,1 @@
+"""Agents, their losses and their exploration."""

@@ -1,0 +1,1 @@
+"""The commands: dqn-run, dqn-eval and dqn-report."""

@@ -1,0 +1,1 @@
+"""Gymnasium envs behind one pool that can be saved and restored."""

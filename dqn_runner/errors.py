@@ -1,0 +1,50 @@
+"""The failures that users see as one message, each with its exit status."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class RunnerError(Exception):
+    """A failure whose message names the cause and the fix."""
+
+    exit_code = 1
+
+
+class InputError(RunnerError):
+    """Bad config or input, found before any training."""
+
+    exit_code = 2
+
+
+class RunError(RunnerError):
+    """A failure while running. The traceback goes to the run's log."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped the run, and it has been saved."""
+
+    def __init__(self, signal_number: int) -> None:
+        super().__init__(signal_number)
+        self.exit_code = 128 + signal_number
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence naming the nearest known word, with a leading space, or nothing if none is near."""
+    nearest = difflib.get_close_matches(word, list(known), n=1)
+    return f" Did you mean {nearest[0]}?" if nearest else ""
+
+
+def missing_extra(extra: str, purpose: str) -> InputError:
+    return InputError(
+        f"{purpose} needs the '{extra}' extra. In a clone of dqn-runner, run: pip install '.[{extra}]'"
+    )
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise missing_extra(extra, purpose) from error

@@ -1,0 +1,1 @@
+"""Encoders, the recurrent core and heads."""

@@ -1,0 +1,1 @@
+"""One replay whose options are independent of each other."""
