@@ -1,0 +1,49 @@
+"""What the files in `conf/` declare: their options, each option's own keys, and the keys that can be tuned."""
+
+import functools
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+import dqn_runner.conf
+from dqn_runner.config.keys import flatten
+
+FOLDER = Path(dqn_runner.conf.__file__).parent
+
+_TUNED_UNDER = re.compile(r",\s*([A-Za-z_][\w.]*)\}$")
+
+
+def options(group: str) -> list[str]:
+    return sorted(path.stem for path in (FOLDER / group).glob("*.yaml"))
+
+
+def owners(key: str) -> list[str]:
+    """The options whose files declare `key`; none if every option shares it."""
+    group = key.partition(".")[0]
+    if key in _declared(FOLDER / "config.yaml"):
+        return []
+    return [option for option in options(group) if key in _declared(FOLDER / group / f"{option}.yaml")]
+
+
+@functools.cache
+def tunable() -> frozenset[str]:
+    """The keys that some built-in file looks for under `tuned`."""
+    return frozenset().union(*(tuned_keys(_declared(path)) for path in FOLDER.rglob("*.yaml")))
+
+
+def tuned_keys(leaves: Mapping[str, Any]) -> set[str]:
+    """The keys that the `${tuned:...}` values among `leaves` look for."""
+    return {
+        alias[1] if (alias := _TUNED_UNDER.search(value)) else key
+        for key, value in leaves.items()
+        if isinstance(value, str) and value.startswith("${tuned:")
+    }
+
+
+@functools.cache
+def _declared(path: Path) -> dict[str, Any]:
+    data = yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    return flatten(data or {}, "" if path.parent == FOLDER else f"{path.parent.name}.")

@@ -1,0 +1,80 @@
+"""What the user typed: Hydra's override grammar, made lenient about paths and names."""
+
+import functools
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override as HydraOverride
+from hydra.errors import HydraException
+
+from dqn_runner.errors import InputError
+
+FOLDER_KEYS = ("run_dir", "resume", "hydra.run.dir", "hydra.sweep.dir")
+TEXT_KEYS = (*FOLDER_KEYS, "init_from", "buffer.preload", "env.id")
+"""Keys whose values are taken as typed, so that no path needs a second layer of quotes."""
+
+_SHAPE = re.compile(r"(?P<prefix>\+{0,2}|~)(?P<key>[\w][\w./@-]*)(=(?P<value>.*))?", re.DOTALL)
+_STRUCTURED = re.compile(r"""[\[{'"]|\w+\(.*\)$""")
+
+
+@dataclass(frozen=True)
+class Override:
+    text: str
+    prefix: str
+    key: str
+    value: Any
+
+    @property
+    def removes(self) -> bool:
+        return self.prefix == "~"
+
+
+def parse(texts: Iterable[str]) -> list[Override]:
+    """The overrides of one run."""
+    return [_parse_one(text) for text in texts]
+
+
+def split(text: str) -> tuple[str, str, str]:
+    """An override's prefix, key and unparsed value."""
+    match = _SHAPE.fullmatch(text)
+    if match is None or (match["value"] is None and match["prefix"] != "~"):
+        raise InputError(
+            f"'{text}' is not of the form key=value. Write no spaces around '=', quote a value that has spaces, "
+            "and continue a run with resume=FOLDER."
+        )
+    return match["prefix"], match["key"], match["value"] or ""
+
+
+def read_value(text: str, value: str) -> HydraOverride | None:
+    """`value` as Hydra reads it, or None if it is plain text with characters that Hydra would want quoted."""
+    try:
+        return _parser().parse_override(f"key={value}")
+    except HydraException as error:
+        if _STRUCTURED.match(value):
+            reason = str(error).splitlines()[0]
+            raise InputError(
+                f"{text} cannot be read ({reason}). Write a list as 'key=[a,b]', a mapping as 'key={{a:1}}' "
+                "and text as \"key='some text'\"."
+            ) from error
+        return None
+
+
+def _parse_one(text: str) -> Override:
+    prefix, key, value = split(text)
+    if key in TEXT_KEYS and not re.fullmatch(r"""null|'.*'|".*\"""", value):
+        return Override(text, prefix, key, value)
+    parsed = read_value(text, value)
+    if parsed is not None and parsed.is_sweep_override():
+        if re.fullmatch(r"\d{1,3}(,000)+", value):
+            raise InputError(f"{text} has commas, which separate a sweep's values. Write {text.replace(',', '_')}.")
+        as_list = "" if "(" in value else f", or write '{key}=[{value}]' for a list"
+        raise InputError(f"{text} gives several values. Add -m to sweep over them{as_list}.")
+    return Override(text, prefix, key, value if parsed is None else parsed.value())
+
+
+@functools.cache
+def _parser() -> OverridesParser:
+    return OverridesParser.create()

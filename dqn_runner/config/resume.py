@@ -1,0 +1,66 @@
+"""The config of a resumed run: the saved one, plus those typed changes that leave its saved state meaningful."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from dqn_runner.config.compose import apply, check_typed_keys
+from dqn_runner.config.effects import follows_epsilon_keys
+from dqn_runner.config.keys import GROUPS, flatten, within
+from dqn_runner.config.library import Library, option_names
+from dqn_runner.config.overrides import Override
+from dqn_runner.config.schema import Config
+from dqn_runner.config.validation import validate
+from dqn_runner.errors import InputError
+
+CHANGEABLE = (
+    *("total_steps", "stop_at_return", "objective", "log_every", "eval", "checkpoint", "run_dir", "resume"),
+    *("device", "threads", "compile", "amp", "deterministic", "env.parallel", "env.log_info", "distributed.address"),
+    *("optimizer.lr", "optimizer.weight_decay", "optimizer.schedule", "optimizer.eps", "optimizer.betas"),
+    *("optimizer.decay", "exploration.start", "exploration.end", "exploration.steps", "exploration.points"),
+    *("exploration.adapt_every", "agent.batch_size", "agent.learning_starts", "agent.train_every", "agent.updates"),
+    *("agent.gamma", "agent.target_every", "agent.target_tau", "agent.double", "agent.loss", "agent.max_grad_norm"),
+    *("agent.kappa", "agent.alpha", "agent.entropy", "agent.value_weight"),
+    *("buffer.priority.beta", "buffer.priority.beta_steps", "buffer.hindsight.strategy", "buffer.hindsight.k"),
+    *("buffer.describer.every", "buffer.describer.updates", "buffer.describer.accuracy"),
+)
+"""Any other key fixes the shape or the meaning of something in a checkpoint."""
+
+
+def amend(saved: Config, overrides: Sequence[Override], first_typed: Sequence[str], folder: Path) -> Config:
+    """`saved` with `overrides` on top. `first_typed` is what the run in `folder` was started with."""
+    library = Library()
+    data = saved.to_dict()
+    # Saving resolved these links; restore them, or a typed start, end or steps would change nothing.
+    if saved.exploration.name == "constant" and saved.exploration.start == saved.exploration.end:
+        data["exploration"]["end"] = "${.start}"
+    if saved.exploration.name == "piecewise" and follows_epsilon_keys(saved):
+        data["exploration"]["points"] = [[0, "${exploration.start}"], ["${exploration.steps}", "${exploration.end}"]]
+
+    for override in overrides:
+        if within(override.key, "hydra") or override.key.startswith("hydra/"):
+            raise InputError(f"{override.text} applies to sweeps, and {folder} is a single run. Leave it out.")
+        if override.key in GROUPS and library.is_choice(override):
+            chosen = saved.buffer.options if override.key == "buffer" else [getattr(saved, override.key).name]
+            if override.text not in first_typed and set(option_names(override)) - {"uniform"} != set(chosen):
+                raise _refusal(override.key, ",".join(chosen) or "uniform", ",".join(option_names(override)), folder)
+        elif override.key.partition(".")[0] in data or override.text not in first_typed:  # not a group of the user's
+            apply(data, override)
+    config = validate(data)
+    check_typed_keys(config, overrides)
+    check_changes(saved, config, folder)
+    return config
+
+
+def check_changes(saved: Config, config: Config, folder: Path) -> None:
+    """Refuse a config under which the state saved in `folder` would no longer mean the same."""
+    before, after = (flatten(each.model_dump(mode="json", by_alias=True)) for each in (saved, config))
+    for key in {**before, **after}:
+        if before.get(key) != after.get(key) and not within(key, *CHANGEABLE):
+            raise _refusal(key, before.get(key), after.get(key), folder)
+
+
+def _refusal(key: str, before: object, after: object, folder: Path) -> InputError:
+    return InputError(
+        f"{key} cannot change on resume (from {before} to {after}): the saved state depends on it. "
+        f"Leave it out, or start a new run from these weights with init_from={folder}."
+    )

@@ -1,0 +1,193 @@
+"""From a composed config to a typed one, or to one message that names the key, the cause and the fix."""
+
+import os
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from hydra.core.utils import setup_globals
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from pydantic import ValidationError
+
+from dqn_runner.config import builtin
+from dqn_runner.config.keys import GROUPS, flatten, nearest_key, schema_keys, within
+from dqn_runner.config.schema import FORMAT_VERSION, Config
+from dqn_runner.config.tuning import TUNERS
+from dqn_runner.errors import InputError, did_you_mean
+
+_PATH_KEYS = (("run_dir",), ("resume",), ("init_from",), ("buffer", "preload"))
+_CONDITIONS = ("agent", "network", "optimizer", "exploration", "buffer", "preset")
+_RECIPES = ("nature", "rainbow", "r2d2", "laptop")
+
+
+class BadKey(InputError):
+    """A fault in one key, so that a caller who knows which file set it can say so."""
+
+    def __init__(self, key: str, message: str) -> None:
+        super().__init__(message)
+        self.key = key
+
+
+def validate(config: DictConfig | Mapping[str, Any], presets: Collection[str] = ()) -> Config:
+    """Resolve and check a composed config, or a run's `config.yaml`. `presets` names the user's own presets."""
+    raw: Any = OmegaConf.to_container(config) if isinstance(config, DictConfig) else _plain(config)
+    version = raw.get("format_version", FORMAT_VERSION)
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise BadKey(
+            "format_version",
+            f"format_version={version} is newer than this dqn-runner reads ({FORMAT_VERSION}). Upgrade dqn-runner.",
+        )
+    _check_sections(raw)
+    for group in TUNERS:
+        if raw[group].get("tuned") is not None:
+            tunable = builtin.tunable() | builtin.tuned_keys(flatten(raw))
+            _check_tuning(f"{group}.tuned", raw[group]["tuned"], tunable, [*presets, raw["preset"].get("name")])
+
+    data = resolve(raw, [key for key in raw if key != "hydra"])
+    for group in TUNERS:
+        data[group].pop("tuned", None)
+    for key, value in flatten(data).items():
+        if value == "???":
+            example = "env.id=ALE/Seaquest-v5" if "sticky" in data["env"] else "env.id=Taxi-v4"
+            raise BadKey(key, f"{key} has no value. Give one, as in {example if key == 'env.id' else f'{key}=VALUE'}.")
+    for *sections, name in _PATH_KEYS:
+        section = data[sections[0]] if sections else data
+        if isinstance(section.get(name), str):
+            section[name] = os.path.expanduser(section[name])  # noqa: PTH111 (Path would also normalise the text)
+
+    try:
+        result = Config.model_validate(data)
+    except ValidationError as error:
+        raise explain(error, schema_keys()) from None
+    _check_plugins(result)
+    return result
+
+
+def resolve(raw: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
+    """The top-level `keys` of `raw`, with their interpolations worked out."""
+    if not OmegaConf.has_resolver("now"):
+        setup_globals()
+    try:
+        tree = OmegaConf.create(raw)
+        values = {key: "???" if OmegaConf.is_missing(tree, key) else tree[key] for key in keys}
+        return {
+            key: OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value
+            for key, value in values.items()
+        }
+    except OmegaConfBaseException as error:
+        key = str(error.full_key)
+        reason = str(error).splitlines()[0]
+        raise BadKey(
+            key, f"{key} cannot be worked out: {reason}. Correct it, or write a literal ${{ as \\${{."
+        ) from error
+
+
+def explain(error: ValidationError, known: Collection[str], prefix: str = "") -> BadKey:
+    """The first fault that pydantic found, in the config's own terms."""
+    faults = sorted(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+    first = faults[0]
+    key = prefix + ".".join(str(part) for part in first["loc"])
+    if first["type"] == "extra_forbidden":
+        return _unknown(key, first["input"], known)
+    if first["type"] == "missing" and key in known:
+        return BadKey(key, f"{key} is missing. Give it a value; conf/config.yaml lists the keys.")
+
+    # Below a known key, a location is a list index or a member of a union, and each member reports its own fault.
+    key = max((name for name in known if within(key, name)), key=len, default=key)
+    demands = [
+        "Input should be a whole number"
+        if fault["type"].startswith("int_")
+        else fault["msg"].removeprefix("Value error, ")
+        for fault in faults
+        if within(prefix + ".".join(map(str, fault["loc"])), key) and fault["input"] == first["input"]
+    ]
+    demand = (
+        " or ".join(dict.fromkeys(demands)).replace(" or Input should be", " or").replace("Input should", "it should")
+    )
+    demand = demand.replace("a valid boolean, unable to interpret input", "true or false").replace("a valid ", "a ")
+    demand = demand.replace(", unable to parse string as a number", "")
+    if key == "device":
+        demand = "it should be auto, cpu, cuda, cuda:N or mps"
+    elif first["type"] in ("list_type", "tuple_type"):
+        demand = f"it should be a list, as in '{key}=[{first['input']}]'"
+    elif first["type"] in ("model_type", "dict_type"):
+        demand = "it should be a mapping of keys to values"
+    shown = "null" if first["input"] is None else repr(first["input"])
+    return BadKey(key, f"{key} cannot take {shown}: {demand}.")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return str(value) if isinstance(value, Path) else value
+
+
+def _unknown(key: str, value: Any, known: Collection[str], advice: str = "") -> BadKey:
+    if key in known:
+        return BadKey(key, f"{key} is written with dots. In YAML, nest its parts in place of the dots.")
+    if isinstance(value, dict) and flatten(value):
+        key = next(iter(flatten(value, f"{key}.")))
+    if within(key, "env") and key.split(".")[1] in GROUPS:
+        advice = " In an env's file, other groups' values go under 'tuned:'."
+    elif within(key, "env"):
+        advice = f" An argument of the env itself goes under env.kwargs.{key.removeprefix('env.')}."
+    hint = nearest_key(key, known) + advice
+    return BadKey(key, f"There is no key {key}.{hint or ' dqn-run --cfg job lists the keys.'}")
+
+
+def _check_sections(raw: dict[str, Any]) -> None:
+    for group in GROUPS:
+        if group not in raw:
+            raise BadKey(
+                group, f"The config has no {group} section. Compose it from overrides, or load a run's config.yaml."
+            )
+        if not isinstance(raw[group], dict):
+            raise BadKey(
+                group,
+                f"{group} should hold keys. Choose an option with 'defaults: [{group}: {raw[group] or 'NAME'}]'.",
+            )
+
+
+def _check_tuning(where: str, tuning: Any, tunable: Collection[str], presets: Collection[str] | None) -> None:
+    """Refuse a tuned key that nothing would read. `presets` is None inside a `when` entry, which cannot nest."""
+    if not isinstance(tuning, dict):
+        raise BadKey(where, f"{where} should hold keys, laid out like the config.")
+    values = dict(tuning)
+    if dotted := _dotted(values):
+        raise BadKey(where, f"{where} has the key '{dotted}'. In YAML, nest its parts in place of the dots.")
+    if presets is not None and isinstance(values.get("when"), dict):
+        options = [*presets, *_RECIPES, *(option for group in _CONDITIONS for option in builtin.options(group))]
+        for option, entry in values.pop("when").items():
+            key = f"{where}.when.{option}"
+            if option not in options:
+                hint = did_you_mean(str(option), filter(None, options))
+                raise BadKey(key, f"{key}: '{option}' is not an option of {', '.join(_CONDITIONS)}.{hint}")
+            _check_tuning(key, entry, tunable, None)
+    for key in flatten(values):
+        if key not in tunable:
+            if key in schema_keys() and not within(key, "optimizer"):
+                raise BadKey(f"{where}.{key}", f"{where}.{key}: {key} cannot be tuned. Set it directly.")
+            hint = nearest_key(key, tunable) or " The keys that can be are marked ${tuned:...} in conf/."
+            raise BadKey(f"{where}.{key}", f"{where}.{key}: {key} is not a key that can be tuned.{hint}")
+
+
+def _dotted(data: dict[Any, Any]) -> str | None:
+    for key, value in data.items():
+        if found := str(key) if "." in str(key) else isinstance(value, dict) and _dotted(value):
+            return found
+    return None
+
+
+def _check_plugins(config: Config) -> None:
+    for group, section in (("network", config.network), ("agent", config.agent)):
+        if section.target is None:
+            for name, value in section.arguments.items():
+                raise _unknown(f"{group}.{name}", value, schema_keys())
+    for index, wrapper in enumerate(config.env.wrappers):
+        if wrapper.target is None:
+            raise BadKey(
+                "env.wrappers", f"Entry {index} of env.wrappers needs a _target_, as in {{_target_: my_module.Wrap}}."
+            )
