@@ -1,0 +1,91 @@
+"""The standard Atari protocol, played straight on the emulator."""
+
+import random
+from collections.abc import Callable
+from typing import Any
+
+import cv2
+import gymnasium as gym
+import numpy as np
+from ale_py import Action
+
+from dqn_runner.config.schema import EnvConfig
+from dqn_runner.errors import InputError
+
+FRAMES_PER_STEP = 4
+MAX_FRAMES = 108_000
+SIZE = 84
+
+_FIXED = {
+    "repeat_action_probability": "Set env.sticky instead.",
+    "frameskip": f"A step is always {FRAMES_PER_STEP} frames; remove it.",
+    "obs_type": f"Observations are always {SIZE}x{SIZE} grey screens; remove it.",
+}
+
+
+def make_atari(make: Callable[..., gym.Env], cfg: EnvConfig) -> gym.Env:
+    for key, remedy in _FIXED.items():
+        if key in cfg.kwargs:
+            raise InputError(f"env.kwargs.{key} cannot be set for an Atari game. {remedy}")
+    cap = MAX_FRAMES if cfg.max_episode_steps is None else 0
+    kwargs = {"max_num_frames_per_episode": cap, **cfg.kwargs}
+    return Atari(make(frameskip=1, repeat_action_probability=0.0, **kwargs), cfg.sticky, cfg.noop_max)
+
+
+class Atari(gym.Wrapper):
+    """Frame skip, max-pooling, 84x84 grey screens, sticky actions and no-op starts. An episode is a whole game.
+
+    Stickiness is drawn here, by the emulator's own rule, because the emulator can only be reseeded by reloading its
+    ROM and leaves the held action out of its saved state. This way a game depends on its seed and actions alone.
+    """
+
+    def __init__(self, env: gym.Env, sticky: float, noop_max: int) -> None:
+        super().__init__(env)
+        cv2.setNumThreads(0)
+        self.observation_space = gym.spaces.Box(0, 255, (SIZE, SIZE), np.uint8)
+        game: Any = env.unwrapped
+        self.ale = game.ale
+        self._actions = [Action[name] for name in game.get_action_meanings()]
+        self._sticky = sticky
+        self._noop_max = noop_max
+        self._power_on = self.ale.cloneState(include_rng=True)
+        self._screen = np.zeros(self.ale.getScreenDims(), np.uint8)
+        self._previous = np.zeros_like(self._screen)
+        self._random = random.Random()
+        self._held = Action.NOOP
+        self._lives = 0
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        ale = self.ale
+        if seed is not None:
+            self._random.seed(seed)
+            gym.Env.reset(self.unwrapped, seed=seed)  # seeds `np_random`, for wrappers
+            ale.restoreState(self._power_on)
+        ale.reset_game()
+        for _ in range(self._random.randint(1, self._noop_max) if self._noop_max else 0):
+            ale.act(Action.NOOP)
+            if ale.game_over():
+                ale.reset_game()
+        self._held = Action.NOOP
+        self._lives = ale.lives()
+        ale.getScreenGrayscale(self._screen)
+        return self._shrunk(), {"lives": self._lives, "episode_frame_number": ale.getEpisodeFrameNumber()}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        ale, chosen = self.ale, self._actions[action]
+        reward = 0.0
+        for frame in range(FRAMES_PER_STEP):  # once the game is over, `act` does nothing
+            if frame == FRAMES_PER_STEP - 1:
+                ale.getScreenGrayscale(self._previous)
+            if self._random.random() >= self._sticky:
+                self._held = chosen
+            reward += ale.act(self._held)
+        ale.getScreenGrayscale(self._screen)
+        np.maximum(self._screen, self._previous, out=self._screen)
+        lives = ale.lives()
+        info = {"lives": lives, "life_lost": lives < self._lives, "episode_frame_number": ale.getEpisodeFrameNumber()}
+        self._lives = lives
+        return self._shrunk(), reward, ale.game_over(with_truncation=False), ale.game_truncated(), info
+
+    def _shrunk(self) -> np.ndarray:
+        return cv2.resize(self._screen, (SIZE, SIZE), interpolation=cv2.INTER_AREA)

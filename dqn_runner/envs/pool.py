@@ -1,0 +1,89 @@
+"""The envs of a run: stepped together, reset at once when an episode ends, saved and restored without pickling."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from dqn_runner.config.schema import EnvConfig
+from dqn_runner.envs.group import Group
+from dqn_runner.envs.make import Recipe
+from dqn_runner.envs.spaces import Codec, FrameStack
+from dqn_runner.envs.spec import Frame, Spec, Step
+from dqn_runner.envs.workers import Workers
+from dqn_runner.errors import InputError
+
+
+class EnvPool:
+    """`obs` is what the policy sees and `frames` holds each env's newest frame. Both are updated in place."""
+
+    def __init__(self, cfg: EnvConfig, num_envs: int, seed: int, *, render_mode: str | None = None) -> None:
+        recipe = Recipe.resolve(cfg, render_mode)
+        self.num_envs = num_envs
+        self._envs = Workers(recipe, num_envs, seed) if cfg.parallel else Group(recipe, range(num_envs))
+        try:
+            self.spec: Spec = self._envs.call("spec", {0: ()})[0]
+            self.codec = Codec(self.spec)
+            self._stack = FrameStack(self.spec, num_envs)
+            self.obs = self._stack.obs
+            self.frames: list[Frame] = [{} for _ in range(num_envs)]
+            self.reset(seed)
+        except BaseException:
+            self.close()
+            raise
+
+    def step(self, actions: Sequence[int]) -> list[Step]:
+        """Take one flat action index in each env. Where an episode ends, `obs` already shows the next one."""
+        if len(actions) != self.num_envs:
+            raise ValueError(f"got {len(actions)} actions for {self.num_envs} envs")
+        steps = self._envs.step(actions)
+        for i, step in enumerate(steps):
+            if step.first is None:
+                self.frames[i] = step.frame
+                self._stack.push(i, step.frame)
+            else:
+                self._begin(i, step.first)
+        return steps
+
+    def reset(self, seed: int) -> None:
+        """Start every env over, as if the pool were newly built with this seed."""
+        for i, frame in enumerate(self._call_all("reset", seed)):
+            self._begin(i, frame)
+
+    def restart(self, i: int) -> None:
+        """Abandon env i's episode and start its next."""
+        self._begin(i, self._envs.call("restart", {i: ()})[0])
+
+    def render(self, i: int = 0) -> Any:
+        return self._envs.call("render", {i: ()})[0]
+
+    def close(self) -> None:
+        self._envs.close()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"envs": self._call_all("state_dict"), "obs": {name: batch.copy() for name, batch in self.obs.items()}}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> list[int]:
+        """Restore the envs. Returns those that did not come back to where they were, and have begun a new episode."""
+        saved = {name: batch.shape for name, batch in state["obs"].items()}
+        current = {name: batch.shape for name, batch in self.obs.items()}
+        if saved != current:
+            raise InputError(
+                f"The saved envs observe {saved}, but these observe {current}. "
+                "Resume with the same env, num_envs and env.frame_stack."
+            )
+        results = self._envs.call("load_state_dict", {i: (env,) for i, env in enumerate(state["envs"])})
+        for name, batch in self.obs.items():
+            batch[...] = state["obs"][name]
+        lost = []
+        for i, (frame, restored) in enumerate(results):
+            self.frames[i] = frame
+            if not restored:
+                self._stack.reset(i, frame)
+                lost.append(i)
+        return lost
+
+    def _begin(self, i: int, frame: Frame) -> None:
+        self.frames[i] = frame
+        self._stack.reset(i, frame)
+
+    def _call_all(self, method: str, *arguments: Any) -> list[Any]:
+        return self._envs.call(method, dict.fromkeys(range(self.num_envs), arguments))

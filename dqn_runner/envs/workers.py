@@ -1,0 +1,178 @@
+"""Groups of envs in worker processes, behind the same methods as one `Group`.
+
+Workers are fresh interpreters: a fork is unsafe beside PyTorch's threads, and `multiprocessing` would run the user's
+script again. Classes that such a script defines reach them by value, through cloudpickle.
+"""
+
+import os
+import pickle
+import random
+import signal
+import subprocess
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from multiprocessing.connection import Connection, Pipe
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from dqn_runner.envs.group import Calls, Group
+from dqn_runner.envs.make import Recipe
+from dqn_runner.envs.spec import Step
+from dqn_runner.errors import InputError, RunError
+from dqn_runner.seeding import derive_seed
+
+_GRACE_SECONDS = 5.0  # for a worker to close its envs
+
+
+class Workers:
+    def __init__(self, recipe: Recipe, num_envs: int, seed: int) -> None:
+        try:
+            pickled = cloudpickle.dumps(recipe)
+        except Exception as error:
+            raise InputError(
+                f"env.parallel=true cannot send {recipe.cfg.id} to a worker ({error}). "
+                "Define the env and its wrappers in a module, or set env.parallel=false."
+            ) from error
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        count = min(num_envs, cores)
+        self._workers: list[_Worker] = []
+        try:
+            for k in range(count):
+                self._workers.append(_Worker(range(k * num_envs // count, (k + 1) * num_envs // count)))
+            self._exchange({w: (pickled, w.envs, derive_seed(seed, "worker", w.envs[0])) for w in self._workers})
+        except BaseException:
+            self.close()
+            raise
+
+    def step(self, actions: Sequence[int]) -> list[Step]:
+        return self._exchange({w: ("step", [int(actions[i]) for i in w.envs]) for w in self._workers})
+
+    def call(self, method: str, calls: Calls) -> list[Any]:
+        shares = {w: {i: calls[i] for i in calls if i in w.envs} for w in self._workers}
+        return self._exchange({w: ("call", method, share) for w, share in shares.items() if share})
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.connection.close()
+        for worker in self._workers:
+            worker.join()
+
+    def _exchange(self, requests: Mapping["_Worker", tuple[Any, ...]]) -> list[Any]:
+        """Every reply is read before a failure is raised, so that none is left to be taken for a later one."""
+        for worker, request in requests.items():
+            worker.send(request)
+        results = []
+        for reply in [worker.receive() for worker in requests]:
+            if isinstance(reply, tuple):
+                error, cause = reply
+                raise error from cause
+            results += reply
+        return results
+
+
+class _Worker:
+    """The parent's end of one worker. A reply is a list of results, or a tuple of an error and its cause."""
+
+    def __init__(self, envs: range) -> None:
+        self.envs = envs
+        self.connection, theirs = Pipe()
+        program = f"from {__name__} import serve; serve({theirs.fileno()}, {os.getpid()})"
+        path = os.pathsep.join(str(entry) or os.curdir for entry in sys.path)
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-c", program],
+                env={**os.environ, "PYTHONPATH": path, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,  # out of reach of signals to the parent's group
+            )
+
+    def send(self, request: tuple[Any, ...]) -> None:
+        with suppress(OSError):  # `receive` reports a dead worker
+            self.connection.send_bytes(pickle.dumps(request, pickle.HIGHEST_PROTOCOL))
+
+    def receive(self) -> Any:
+        try:
+            return self.connection.recv()
+        except (EOFError, OSError) as error:
+            message = (
+                f"The worker process of envs {list(self.envs)} died with exit status {self.join()}. "
+                "Set env.parallel=false to run them in this process."
+            )
+            return RunError(message), error
+
+    def join(self) -> int:
+        try:
+            return self._process.wait(_GRACE_SECONDS)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            return self._process.wait()
+
+
+def serve(descriptor: int, parent: int) -> None:
+    """A worker's whole life: answer requests until the parent closes the connection or dies."""
+    for number in (signal.SIGINT, signal.SIGTERM):  # schedulers signal every process, and the parent has yet to save
+        signal.signal(number, signal.SIG_IGN)
+    threading.Thread(target=_exit_without, args=(parent,), daemon=True).start()
+    os.set_inheritable(descriptor, False)
+    connection = Connection(descriptor)
+    group = None
+    with suppress(EOFError, OSError):
+        while True:
+            request = connection.recv()
+            try:
+                if group is None:
+                    group = _build(*request)
+                    reply = _pickled([])
+                else:
+                    reply = _pickled(getattr(group, request[0])(*request[1:]))
+            except Exception as error:
+                reply = pickle.dumps((_portable(error), error.__cause__ and _portable(error.__cause__)))
+            connection.send_bytes(reply)
+    if group is not None:
+        group.close()
+
+
+def _build(recipe: bytes, envs: range, seed: int) -> Group:
+    random.seed(seed)
+    np.random.seed(seed)
+    return Group(pickle.loads(recipe), envs)
+
+
+def _exit_without(parent: int) -> None:
+    """End a worker that is stuck inside an env, and so cannot see its connection close."""
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    time.sleep(1.0)
+    os._exit(1)
+
+
+def _pickled(results: list[Any]) -> bytes:
+    """A step's info loses the entries that cannot be pickled."""
+    try:
+        return pickle.dumps(results, pickle.HIGHEST_PROTOCOL)
+    except Exception:
+        return pickle.dumps(
+            [step._replace(info={k: v for k, v in step.info.items() if _survives(v)}) for step in results]
+        )
+
+
+def _portable(error: BaseException) -> BaseException:
+    """The error, or a stand-in if it cannot be pickled, with its traceback as a note."""
+    copy = error if _survives(error) else RuntimeError(f"{type(error).__name__}: {error}")
+    copy.add_note("In the worker:\n" + "".join(traceback.format_tb(error.__traceback__)))
+    return copy
+
+
+def _survives(value: object) -> bool:
+    try:
+        pickle.loads(pickle.dumps(value))
+    except Exception:
+        return False
+    return True
