@@ -1,0 +1,71 @@
+"""The quantity that a report compares, and each run's score in it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dqn_runner.analysis.logs import logged_names, read_series
+from dqn_runner.analysis.runs import Run
+from dqn_runner.analysis.text import printable
+from dqn_runner.errors import InputError, did_you_mean
+
+EVALUATION = "eval_return_mean"
+TRAINING = "episode_return"
+
+_RETURNS = {EVALUATION, TRAINING, "best_eval_return_mean"}
+_TIMINGS = {"steps_per_second", "train_seconds"}
+_COSTS = {"train_seconds", "loss"}
+_TAIL = 0.1
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    in_summary: bool
+    """False: it is only in `metrics.jsonl`."""
+    minimize: bool
+
+    @property
+    def is_return(self) -> bool:
+        return self.name in _RETURNS
+
+    @property
+    def is_timing(self) -> bool:
+        return self.name in _TIMINGS
+
+    @property
+    def description(self) -> str:
+        when = "at the end of each run" if self.in_summary else f"over the last {_TAIL:.0%} of each run"
+        return f"{printable(self.name)} {when}{', lower is better' if self.minimize else ''}"
+
+    def score(self, run: Run) -> float | None:
+        """None unless the run finished with a finite value."""
+        if not run.finished:
+            return None
+        return finite(run.summary.get(self.name)) if self.in_summary else self.latest(run)
+
+    def latest(self, run: Run) -> float | None:
+        """How the run stands by its log: the newest value of a summary field, else the mean of the log's tail."""
+        steps, values = read_series(run.folder, self.name)
+        if not len(steps):
+            return None
+        return finite(values[-1] if self.in_summary else np.mean(values[steps >= (1 - _TAIL) * steps[-1]]))
+
+
+def find_metric(name: str, runs: Sequence[Run], *, minimize: bool = False) -> Metric:
+    fields = {key for run in runs for key, value in run.summary.items() if isinstance(value, int | float | None)}
+    fields = (fields - {"format_version", "error"}) | {EVALUATION}
+    if name not in fields and not any(len(read_series(run.folder, name).steps) for run in runs):
+        known = sorted(map(printable, fields | logged_names(runs[0].folder)))
+        raise InputError(
+            f"--metric {printable(name)}: no run has a number by that name.{did_you_mean(name, known)} "
+            f"Choose from: {', '.join(known)}."
+        )
+    return Metric(name, in_summary=name in fields, minimize=minimize or name in _COSTS)
+
+
+def finite(value: Any) -> float | None:
+    return float(value) if isinstance(value, int | float) and math.isfinite(value) else None

@@ -1,0 +1,63 @@
+"""The report for programs: JSON and CSV."""
+
+import csv
+import io
+import json
+from typing import Any
+
+from dqn_runner.analysis.ranking import Ranking, Row
+from dqn_runner.analysis.report import Report
+from dqn_runner.analysis.text import printable
+
+
+def as_json(report: Report) -> str:
+    return json.dumps(_records(report), indent=2, allow_nan=False)
+
+
+def as_csv(report: Report) -> str:
+    records = _records(report)
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(records[0])
+    writer.writerows(map(_cell, record.values()) for record in records)
+    return text.getvalue()
+
+
+def _records(report: Report) -> list[dict[str, Any]]:
+    return [_record(report, ranking, row) for ranking in report.rankings for row in ranking.rows]
+
+
+def _record(report: Report, ranking: Ranking, row: Row) -> dict[str, Any]:
+    pooled = ranking.normalization is not None
+    return {
+        "env": None if pooled else ranking.title,
+        "overrides": list(row.setting.overrides),
+        "metric": printable(report.metric.name),
+        "normalization": ranking.normalization,
+        "envs": len(row.samples),
+        "seeds": row.seeds,
+        "failed": row.failed,
+        "unfinished": row.unfinished,
+        "mean": row.mean,
+        "std": row.std,
+        "iqm": row.iqm,
+        "ci_low": row.ci_low,
+        "ci_high": row.ci_high,
+        "human_normalized": row.iqm if ranking.normalization == "human" else row.human_normalized,
+        "p_best_beats": row.p_best_beats,
+        "p_value": row.p_value,
+        "verdict": row.verdict,
+        "latest": row.latest,
+        "scores": None if pooled else row.samples[0].by_seed,
+    }
+
+
+def _cell(value: Any) -> Any:
+    """A value for a spreadsheet, which must not take any text for a formula."""
+    if isinstance(value, dict):
+        value = [f"{seed}:{score}" for seed, score in value.items()]
+    if isinstance(value, list):
+        value = " ".join(value)
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return f"'{value}"
+    return value

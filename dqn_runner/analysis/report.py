@@ -1,0 +1,63 @@
+"""From run folders to ranked settings."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from dqn_runner.analysis import atari
+from dqn_runner.analysis.metrics import EVALUATION, Metric, find_metric
+from dqn_runner.analysis.pooling import pool_tasks
+from dqn_runner.analysis.ranking import Ranking, Verdict, rank_task
+from dqn_runner.analysis.runs import load_runs
+from dqn_runner.analysis.samples import Sample, take_samples
+from dqn_runner.analysis.settings import group_settings
+from dqn_runner.analysis.text import printable
+
+_FEW_SEEDS = 5
+
+
+@dataclass(frozen=True)
+class Report:
+    metric: Metric
+    shared: tuple[str, ...]
+    """The typed overrides that hold for every run."""
+    tasks: list[Ranking]
+    pools: list[Ranking]
+    notes: list[str]
+
+    @property
+    def rankings(self) -> list[Ranking]:
+        return self.tasks + self.pools
+
+
+def build_report(paths: Sequence[Path], metric_name: str = EVALUATION, *, minimize: bool = False) -> Report:
+    notes: list[str] = []
+    runs = load_runs(paths, notes)
+    metric = find_metric(metric_name, runs, minimize=minimize)
+    settings, shared = group_settings(runs, timing=metric.is_timing)
+    samples = take_samples(settings, metric, notes)
+    human = {run.task: pair for run in runs if metric.is_return and (pair := atari.random_and_human(run.config["env"]))}
+
+    by_task: dict[str, list[Sample]] = defaultdict(list)
+    for sample in samples:
+        by_task[sample.task].append(sample)
+    tasks = [rank_task(by_task[task], metric, human.get(task)) for task in sorted(by_task)]
+    pools = pool_tasks(samples, human, metric, notes)
+
+    notes.extend(_warn_of_few_seeds(tasks))
+    if human:
+        notes.append(atari.CREDIT)
+    return Report(metric, shared, tasks, pools, [printable(note) for note in notes])
+
+
+def _warn_of_few_seeds(tasks: list[Ranking]) -> list[str]:
+    rows = [row for task in tasks for row in task.rows]
+    notes = []
+    if any(row.verdict is Verdict.TOO_FEW for row in rows):
+        notes.append("Too few seeds to tell some settings apart: on one env that takes about 4 of each, at the least.")
+    if any(row.seeds == 1 for row in rows):
+        notes.append("One seed is too few for a deviation or an interval. Add seeds: dqn-run -m 'seed=range(5)' ...")
+    if any(1 < row.seeds < _FEW_SEEDS for row in rows):
+        notes.append(f"With fewer than {_FEW_SEEDS} seeds, a bootstrap interval is much narrower than the real doubt.")
+    return notes

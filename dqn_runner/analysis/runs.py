@@ -1,0 +1,129 @@
+"""Finding run folders and reading their configs and summaries."""
+
+import json
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from dqn_runner.analysis.text import as_typed, counted, listed, printable
+from dqn_runner.config.schema import FORMAT_VERSION
+from dqn_runner.errors import InputError
+
+_RUN_FILES = {"config.yaml", "summary.json", "metrics.jsonl"}
+_RUN_SUBFOLDERS = {"checkpoints", "tensorboard"}
+_SAFE_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    folder: Path
+    config: dict[str, Any]
+    summary: dict[str, Any]
+    seed: int
+    task: str
+    """The env's id and arguments."""
+    typed: frozenset[str]
+    """The keys and groups that the user overrode."""
+
+    @property
+    def finished(self) -> bool:
+        return self.summary["status"] == "finished"
+
+    @property
+    def failed(self) -> bool:
+        return self.summary["status"] == "failed"
+
+
+class _DamagedError(Exception):
+    """A file cannot be used; the message says which and why."""
+
+
+def load_runs(paths: Sequence[Path], notes: list[str]) -> list[Run]:
+    """Every run under `paths`, once. What had to be left out is added to `notes`."""
+    runs, damaged, jobs, started = [], [], set(), set()
+    for folder, files in _walk(paths):
+        try:
+            if "sweep.json" in files:
+                jobs |= _read_jobs(folder)
+            if len(files & _RUN_FILES) >= 2:  # any one of these names alone is too common to mark a run
+                started.add(folder.resolve())
+                runs.append(_read_run(folder))
+        except _DamagedError as error:
+            damaged.append(str(error))
+    if damaged:
+        notes.append(f"Skipped {counted(len(damaged), 'damaged folder')}: {listed(damaged)}.")
+    if waiting := jobs - started:
+        notes.append(f"Not started: {counted(len(waiting), 'sweep job')}. dqn-run resume=SWEEP starts them.")
+    if not runs:
+        advice = " ".join(notes) or "Name a run folder, a sweep folder or a folder above them, such as outputs."
+        raise InputError(printable(f"No runs to report in {listed(paths)}. {advice}"))
+    return runs
+
+
+def _walk(paths: Sequence[Path]) -> Iterator[tuple[Path, set[str]]]:
+    """Each folder once, however many paths and links lead to it, with the names of its files."""
+    seen: set[Path] = set()
+    for path in paths:
+        if not os.path.exists(path):  # noqa: PTH110  (Path.exists raises on a name that is too long or forbidden)
+            raise InputError(printable(f"{path} does not exist. Name a run folder, a sweep folder or one above them."))
+        for name, subfolders, files in os.walk(path, followlinks=True):
+            folder = Path(name)
+            if (real := folder.resolve()) in seen:
+                subfolders.clear()
+                continue
+            seen.add(real)
+            skipped = _RUN_SUBFOLDERS if "config.yaml" in files else ()
+            subfolders[:] = sorted(sub for sub in subfolders if not sub.startswith(".") and sub not in skipped)
+            yield folder, set(files)
+
+
+def _read_run(folder: Path) -> Run:
+    config = _read(folder / "config.yaml", _parse_yaml)
+    summary = _read(folder / "summary.json", json.loads)
+    env, seed, overrides = config.get("env"), config.get("seed"), summary.get("overrides") or []
+    if not (isinstance(env, dict) and isinstance(env.get("id"), str) and isinstance(seed, int)):
+        raise _DamagedError(f"{folder / 'config.yaml'} lacks env.id or seed")
+    if not isinstance(kwargs := env.get("kwargs") or {}, dict):
+        raise _DamagedError(f"{folder / 'config.yaml'} has env.kwargs that are not a mapping")
+    if not (isinstance(summary.get("status"), str) and isinstance(overrides, list)):
+        raise _DamagedError(f"{folder / 'summary.json'} lacks a status or a list of overrides")
+    task = " ".join([env["id"], *sorted(f"{key}={as_typed(value)}" for key, value in kwargs.items())])
+    typed = frozenset(str(override).partition("=")[0].strip().lstrip("+~") for override in overrides)
+    return Run(folder, config, summary, seed, printable(task), typed)
+
+
+def _parse_yaml(data: bytes) -> Any:
+    """Plain JSON data, which rules out the cycles that YAML's anchors allow."""
+    return json.loads(json.dumps(yaml.load(data, _SAFE_LOADER), default=str))
+
+
+def _read_jobs(folder: Path) -> set[Path]:
+    jobs = _read(folder / "sweep.json", json.loads).get("jobs", [])
+    try:
+        return {(folder / str(job["folder"])).resolve() for job in jobs}
+    except (KeyError, TypeError, ValueError) as error:
+        raise _DamagedError(f"{folder / 'sweep.json'} does not list job folders") from error
+
+
+def _read(path: Path, parse: Callable[[bytes], Any]) -> dict[str, Any]:
+    try:
+        data = parse(path.read_bytes())
+    except OSError as error:
+        raise _DamagedError(f"{path} cannot be read ({error.strerror})") from error
+    except (ValueError, TypeError, RecursionError, yaml.YAMLError) as error:
+        raise _DamagedError(f"{path} cannot be parsed") from error
+    if not isinstance(data, dict):
+        raise _DamagedError(f"{path} does not hold a mapping")
+    version = data.get("format_version", FORMAT_VERSION)
+    if not isinstance(version, int):
+        raise _DamagedError(f"{path} has no valid format_version")
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{printable(str(path))} has format {version}, and this dqn-runner reads up to {FORMAT_VERSION}. "
+            "Upgrade dqn-runner, or leave that folder out."
+        )
+    return data
