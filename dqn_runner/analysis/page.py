@@ -1,7 +1,7 @@
 """The report as one HTML page that loads nothing and runs nothing."""
 
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from html import escape
 
 from dqn_runner.analysis.plots import Plot
@@ -53,15 +53,15 @@ def as_html(report: Report, plots: Sequence[Plot]) -> str:
     return "\n".join(parts)
 
 
-def _each(tag: str, texts: Sequence[str]) -> str:
+def _each(tag: str, texts: Iterable[str]) -> str:
     return "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts)
 
 
 def _section(ranking: Ranking) -> str:
-    headings, cells = tabulate(ranking)
+    rows = tabulate(ranking)
     starts = ('<tr class="best">' if row.verdict is Verdict.BEST else "<tr>" for row in ranking.rows)
-    body = "\n".join(f"{start}{_each('td', texts)}</tr>" for start, texts in zip(starts, cells, strict=True))
-    table = f"<table><thead><tr>{_each('th', headings)}</tr></thead><tbody>\n{body}\n</tbody></table>"
+    body = "\n".join(f"{start}{_each('td', cells.values())}</tr>" for start, cells in zip(starts, rows, strict=True))
+    table = f"<table><thead><tr>{_each('th', rows[0])}</tr></thead><tbody>\n{body}\n</tbody></table>"
     return f"<section>{_each('h2', [ranking.title])}{table}</section>"
 
 

@@ -92,20 +92,23 @@ def _render(name: str, caption: str, figure: Figure) -> Plot:
 def _curves_figure(report: Report, colours: dict[Setting, str]) -> Figure:
     count = len(report.tasks)
     columns = count if count <= 3 else math.ceil(math.sqrt(count))
-    width, height = (6.0, 3.7) if count == 1 else (3.6, 2.8) if count <= 9 else (2.6, 2.0)
+    width, height = (6.5, 3.9) if count == 1 else (3.6, 2.8) if count <= 9 else (2.6, 2.0)
     names = [_wrap(setting.name, columns * width - 1) for setting in colours]
     widest = max(len(line) for name in names for line in name.split("\n"))
     legend_columns = max(1, min(len(names), int(columns * width / (widest * _CHARACTER + 0.7))))
     legend_lines = math.ceil(len(names) / legend_columns) * max(name.count("\n") + 1 for name in names)
     figure, panels = _grid(count, columns, (width, height), left=0.8, footer=legend_lines * (_LINE + 0.02) + 0.15)
+    previous = None
     for place, (axes, task) in enumerate(zip(panels, report.tasks, strict=True)):
         name, curves = task_curves([row.samples[0] for row in task.rows if row.setting in colours], report.metric)
         for setting, curve in reversed(curves.items()):  # the best is drawn last, on top
             _draw_curve(axes, curve, colours[setting])
         if not curves:
             axes.text(0.5, 0.5, "Nothing to draw", ha="center", color="grey", transform=axes.transAxes)
-        axes.set_title(_wrap(task.title, width - 1, lines=2))
-        axes.set_ylabel(_wrap(_AXIS_NAMES.get(name, printable(name)), height, lines=1))
+        axes.set_title(_wrap(task.title, width - 0.85, lines=2))
+        if place % columns == 0 or name != previous:
+            axes.set_ylabel(_wrap(_axis_name(name), height, lines=1))
+        previous = name
         axes.yaxis.set_label_coords(-0.58 / (width - 1), 0.5)
         axes.set_xlabel("Environment steps" if place + columns >= count else "")
         axes.xaxis.set_label_coords(0.5, -0.27 / (height - 0.9))
@@ -136,8 +139,8 @@ def _scores_figure(report: Report, colours: dict[Setting, str]) -> Figure:
     figure, panels = _grid(len(rankings), math.ceil(math.sqrt(len(rankings) / 3)), (left + 4, height), left, 0.05)
     for axes, ranking in zip(panels, rankings, strict=True):
         _draw_scores(axes, ranking, colours, names)
-        name = _AXIS_NAMES.get(report.metric.name, printable(report.metric.name))
-        axes.set_xlabel(f"{'Normalised score' if ranking.normalization else name} (IQM, 95% interval)")
+        name = "Normalised score" if ranking.normalization else _axis_name(report.metric.name)
+        axes.set_xlabel(f"{name} (IQM, 95% interval)")
     return figure
 
 
@@ -155,7 +158,7 @@ def _draw_scores(axes: Axes, ranking: Ranking, colours: dict[Setting, str], name
     axes.set_ylim(max(len(rows), 1) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
-    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]))
     axes.grid(axis="x")
     axes.set_title(_wrap(ranking.title, 3.4, lines=2))
 
@@ -172,6 +175,10 @@ def _grid(count: int, columns: int, cell: tuple[float, float], left: float, foot
         size = (width - left - 0.2) / total_width, (height - 0.9) / total_height
         panels.append(figure.add_axes((x / total_width, y / total_height, *size)))
     return figure, panels
+
+
+def _axis_name(metric: str) -> str:
+    return _AXIS_NAMES.get(metric, printable(metric))
 
 
 def _wrap(text: str, inches: float, lines: int = 4) -> str:

@@ -55,9 +55,9 @@ def _warn_of_few_seeds(tasks: list[Ranking]) -> list[str]:
     rows = [row for task in tasks for row in task.rows]
     notes = []
     if any(row.verdict is Verdict.TOO_FEW for row in rows):
-        notes.append("Too few seeds to tell some settings apart: on one env that takes about 4 of each, at the least.")
+        notes.append("Too few seeds to tell some settings apart: on one env that takes 4 of each or more.")
     if any(row.seeds == 1 for row in rows):
         notes.append("One seed is too few for a deviation or an interval. Add seeds: dqn-run -m 'seed=range(5)' ...")
     if any(1 < row.seeds < _FEW_SEEDS for row in rows):
-        notes.append(f"With fewer than {_FEW_SEEDS} seeds, a bootstrap interval is much narrower than the real doubt.")
+        notes.append(f"With fewer than {_FEW_SEEDS} seeds, a bootstrap interval understates the uncertainty.")
     return notes

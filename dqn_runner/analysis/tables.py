@@ -17,12 +17,12 @@ def overview(report: Report) -> list[str]:
     return [*lines, f"All runs: {' '.join(report.shared)}"] if report.shared else lines
 
 
-def tabulate(ranking: Ranking) -> tuple[list[str], list[list[str]]]:
-    """The headings and the rows of cells, without the columns that are empty throughout."""
+def tabulate(ranking: Ranking) -> list[dict[str, str]]:
+    """Each row's cells by heading, without the columns that are empty throughout."""
     values = [abs(value) for row in ranking.rows for value in (row.mean, row.latest) if value]
     rows = [_cells(row, _number_format(max(values, default=1.0))) for row in ranking.rows]
     headings = [heading for heading in rows[0] if any(row[heading] for row in rows)]
-    return headings, [[row[heading] for heading in headings] for row in rows]
+    return [{heading: row[heading] for heading in headings} for row in rows]
 
 
 def _number_format(largest: float) -> str:

@@ -10,6 +10,7 @@ from dqn_runner.analysis.report import Report
 from dqn_runner.analysis.tables import LEGEND, overview, tabulate
 
 _MOST_ROWS = 50
+_RUN_STATE = ("Failed", "Unfinished", "So far")
 
 
 def print_report(report: Report, console: Console) -> None:
@@ -30,16 +31,30 @@ def print_notes(report: Report, console: Console) -> None:
 
 
 def _table(ranking: Ranking, width: int) -> Table:
-    headings, cells = tabulate(ranking)
-    cells = cells[:_MOST_ROWS]
+    rows = tabulate(ranking)[:_MOST_ROWS]
+    columns = [[heading, *(cells[heading] for cells in rows)] for heading in rows[0]]
+    narrow = sum(max(map(len, column)) + 2 for column in columns) > width
+    if narrow:
+        rows = [_stacked(cells, row.setting.overrides) for cells, row in zip(rows, ranking.rows, strict=False)]
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    # Short of room, settings take a line for each override and headings a line for each word, before a figure wraps.
-    natural = [max(map(len, column)) for column in zip(headings, *cells, strict=True)]
-    tight = sum(natural) + 2 * len(natural) > width
-    for place, heading in enumerate(headings):
-        table.add_column(heading.replace(" ", "\n", 1) if tight else heading, overflow="fold")
-        table.columns[place].justify = "left" if heading in ("Setting", "Verdict") else "right"
-    for row, (name, *figures) in zip(ranking.rows, cells, strict=False):
-        label = "\n".join(row.setting.overrides) if tight and row.setting.overrides else name
-        table.add_row(Text(label), *map(Text, figures), style="bold" if row.verdict is Verdict.BEST else None)
+    for heading in rows[0]:
+        table.add_column(
+            _two_lines(heading) if narrow else heading,
+            justify="left" if heading in ("Setting", "Verdict") else "right",
+            no_wrap=heading != "Setting",
+            overflow="fold",
+        )
+    for cells, row in zip(rows, ranking.rows, strict=False):
+        table.add_row(*map(Text, cells.values()), style="bold" if row.verdict is Verdict.BEST else None)
     return table
+
+
+def _stacked(cells: dict[str, str], overrides: tuple[str, ...]) -> dict[str, str]:
+    """A row for a narrow terminal: a line for each override, with the state of the runs below, and figures in two."""
+    state = [f"  {heading.lower()}: {cells[heading]}" for heading in _RUN_STATE if cells.get(heading)]
+    stacked = {heading: _two_lines(text) for heading, text in cells.items() if heading not in _RUN_STATE}
+    return stacked | {"Setting": "\n".join([*(overrides or [cells["Setting"]]), *state])}
+
+
+def _two_lines(text: str) -> str:
+    return text.replace(" ±", "\n±") if "±" in text else "\n".join(text.rsplit(" ", 1))

@@ -6,7 +6,10 @@ from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 from PIL import Image
+from rich.console import Console
 
+from dqn_runner.analysis.report import build_report
+from dqn_runner.analysis.terminal import print_report
 from dqn_runner.cli.report import main
 
 LOG = [{"step": step, "eval_return_mean": step / 10} for step in (100, 200, 300)]
@@ -61,3 +64,15 @@ def test_the_command_needs_no_torch_and_no_unicode_terminal(write_lr, tmp_path):
     done = subprocess.run([sys.executable, "-c", code, tmp_path], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "[1.000, 2.000]" in done.stdout
+
+
+def test_a_narrow_terminal_breaks_no_name_or_figure(write_lr, write_run, tmp_path):
+    write_lr(0.0001, [14.6, -20.7], env="ALE/Pong-v5")
+    write_lr(0.001, [-20, -21], env="ALE/Pong-v5")
+    write_run(None, env="ALE/Pong-v5", status="running", log=LOG)
+    write_run(None, seed=1, env="ALE/Pong-v5", status="failed")
+    console = Console(width=80, record=True)
+    print_report(build_report([tmp_path]), console)
+    text = console.export_text()
+    for part in ("optimizer.lr=0.0001", "± 24.96", "[-20.70,", "failed: 1", "so far: 30.00"):
+        assert part in text
