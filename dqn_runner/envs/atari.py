@@ -7,7 +7,7 @@ from typing import Any
 import cv2
 import gymnasium as gym
 import numpy as np
-from ale_py import Action
+from ale_py import Action, ALEInterface, LoggerMode
 
 from dqn_runner.config.schema import EnvConfig
 from dqn_runner.errors import InputError
@@ -18,6 +18,7 @@ SIZE = 84
 
 _FIXED = {
     "repeat_action_probability": "Set env.sticky instead.",
+    "max_episode_steps": "Set env.max_episode_steps instead.",
     "frameskip": f"A step is always {FRAMES_PER_STEP} frames; remove it.",
     "obs_type": f"Observations are always {SIZE}x{SIZE} grey screens; remove it.",
 }
@@ -27,6 +28,7 @@ def make_atari(make: Callable[..., gym.Env], cfg: EnvConfig) -> gym.Env:
     for key, remedy in _FIXED.items():
         if key in cfg.kwargs:
             raise InputError(f"env.kwargs.{key} cannot be set for an Atari game. {remedy}")
+    ALEInterface.setLoggerMode(LoggerMode.Error)  # no banner
     cap = MAX_FRAMES if cfg.max_episode_steps is None else 0
     kwargs = {"max_num_frames_per_episode": cap, **cfg.kwargs}
     return Atari(make(frameskip=1, repeat_action_probability=0.0, **kwargs), cfg.sticky, cfg.noop_max)
@@ -45,7 +47,7 @@ class Atari(gym.Wrapper):
         self.observation_space = gym.spaces.Box(0, 255, (SIZE, SIZE), np.uint8)
         game: Any = env.unwrapped
         self.ale = game.ale
-        self._actions = [Action[name] for name in game.get_action_meanings()]
+        self._actions = [getattr(Action, name) for name in game.get_action_meanings()]
         self._sticky = sticky
         self._noop_max = noop_max
         self._power_on = self.ale.cloneState(include_rng=True)

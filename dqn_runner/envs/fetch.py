@@ -1,6 +1,6 @@
 """MiniGrid's Fetch, with held-out missions and hindsight."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from gymnasium import spaces
@@ -36,7 +36,8 @@ class Fetch(FetchEnv):
         super().__init__(size=size, numObjs=objects, max_steps=max_steps, **kwargs)
         self.split = split
         self.action_space = spaces.Discrete(4)  # MiniGrid's first four: left, right, forward, pickup
-        self.observation_space["mission"] = MissionSpace(mission_for, [COLOR_NAMES, self.obj_types])
+        missions = MissionSpace(mission_for, [COLOR_NAMES, self.obj_types])
+        cast(spaces.Dict, self.observation_space)["mission"] = missions
         # The encoded grid, inside enough wall that every view is a slice of it.
         self._margin = self.agent_view_size - 1
         side = size + 2 * self._margin

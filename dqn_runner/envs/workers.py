@@ -45,7 +45,7 @@ class Workers:
         try:
             for k in range(count):
                 self._workers.append(_Worker(range(k * num_envs // count, (k + 1) * num_envs // count)))
-            self._exchange({w: (pickled, w.envs, derive_seed(seed, "worker", w.envs[0])) for w in self._workers})
+            self._exchange({w: (pickled, w.envs, seed) for w in self._workers})
         except BaseException:
             self.close()
             raise
@@ -128,9 +128,14 @@ def serve(descriptor: int, parent: int) -> None:
             request = connection.recv()
             try:
                 if group is None:
-                    group = _build(*request)
+                    recipe, envs, seed = request
+                    _seed_globals(seed, envs[0])
+                    group = Group(pickle.loads(recipe), envs)
                     reply = _pickled([])
                 else:
+                    if request[:2] == ("call", "reset"):
+                        (seed,) = request[2][envs[0]]
+                        _seed_globals(seed, envs[0])
                     reply = _pickled(getattr(group, request[0])(*request[1:]))
             except Exception as error:
                 reply = pickle.dumps((_portable(error), error.__cause__ and _portable(error.__cause__)))
@@ -139,10 +144,11 @@ def serve(descriptor: int, parent: int) -> None:
         group.close()
 
 
-def _build(recipe: bytes, envs: range, seed: int) -> Group:
+def _seed_globals(seed: int, first_env: int) -> None:
+    """For envs that draw from the process-wide streams."""
+    seed = derive_seed(seed, "worker", first_env)
     random.seed(seed)
     np.random.seed(seed)
-    return Group(pickle.loads(recipe), envs)
 
 
 def _exit_without(parent: int) -> None:
