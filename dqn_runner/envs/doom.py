@@ -56,6 +56,7 @@ class Doom(gym.Wrapper):
         self._frame_skip = self._base.frame_skip
         self._timeout = self._game.get_episode_timeout() if timed else 0
         self._game.set_episode_timeout(0)
+        self._game.add_game_args("+movebob 0")  # or the sway of the weapon carries over from the episode before
         self._tics = 0
         self._stop: Callable[[], Any] = self._game.close
         parts = dict(self._base.observation_space.spaces)

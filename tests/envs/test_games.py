@@ -86,3 +86,23 @@ def test_a_doom_timeout_is_a_truncation_with_a_real_screen():
     assert (last.terminal, last.episode) == (False, Episode(-300.0, 43, True, {}))
     assert last.frame["screen"].mean() > 20
     assert last.frame["gamevariables"][0] == 50
+
+
+def test_a_doom_episode_does_not_depend_on_the_one_before():
+    rng = np.random.default_rng(0)
+
+    def screens(seed, actions):
+        seen = [env.reset(seed=seed)[0]["screen"]]
+        for action in actions:
+            obs, _, terminated, _, _ = env.step(action)
+            seen.append(obs["screen"])
+            if terminated:
+                break
+        return seen
+
+    with closing(make_env(env_config("VizdoomBasic-v1"))) as env:
+        for seed in range(80):
+            actions = rng.integers(4, size=8)
+            first = screens(seed, actions)
+            screens(1000 + seed, rng.integers(4, size=10))
+            assert np.array_equal(screens(seed, actions), first)
