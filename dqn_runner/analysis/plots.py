@@ -115,7 +115,7 @@ def _curves_figure(report: Report, colours: dict[Setting, str]) -> Figure:
         axes.set_xlim(left=0)
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_locator(MaxNLocator(5 if count <= 9 else 3, steps=[1, 2, 2.5, 5, 10]))
+            axis.set_major_locator(MaxNLocator(6 if count <= 9 else 3, steps=[1, 2, 2.5, 5, 10]))
         axes.grid(axis="y")
     handles = [Line2D([], [], color=colour, linewidth=2.5) for colour in colours.values()]
     figure.legend(handles, names, loc="lower center", ncols=legend_columns, frameon=False, labelspacing=0.4)

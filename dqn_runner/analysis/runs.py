@@ -44,7 +44,8 @@ class _DamagedError(Exception):
 
 def load_runs(paths: Sequence[Path], notes: list[str]) -> list[Run]:
     """Every run under `paths`, once. What had to be left out is added to `notes`."""
-    runs, damaged, jobs, started = [], [], set(), set()
+    runs, damaged, started = [], [], set()
+    jobs: dict[Path, dict[str, Any]] = {}
     for folder, files in _walk(paths):
         try:
             if "sweep.json" in files:
@@ -54,9 +55,16 @@ def load_runs(paths: Sequence[Path], notes: list[str]) -> list[Run]:
                 runs.append(_read_run(folder))
         except _DamagedError as error:
             damaged.append(str(error))
+    absent = {folder: job for folder, job in jobs.items() if folder not in started}
+    for folder, job in absent.items():
+        if job.get("error") and isinstance(job.get("config"), dict):  # it failed before it had a folder
+            try:
+                runs.append(_make_run(folder, job["config"], job | {"status": "failed"}))
+            except _DamagedError as error:
+                damaged.append(str(error))
     if damaged:
         notes.append(f"Skipped {counted(len(damaged), 'damaged folder')}: {listed(damaged)}.")
-    if waiting := jobs - started:
+    if waiting := [job for job in absent.values() if not job.get("error")]:
         notes.append(f"Not started: {counted(len(waiting), 'sweep job')}. dqn-run resume=SWEEP starts them.")
     if not runs:
         advice = " ".join(notes) or "Name a run folder, a sweep folder or a folder above them, such as outputs."
@@ -83,7 +91,10 @@ def _walk(paths: Sequence[Path]) -> Iterator[tuple[Path, set[str]]]:
 
 def _read_run(folder: Path) -> Run:
     config = _read(folder / "config.yaml", _parse_yaml)
-    summary = _read(folder / "summary.json", json.loads)
+    return _make_run(folder, config, _read(folder / "summary.json", json.loads))
+
+
+def _make_run(folder: Path, config: dict[str, Any], summary: dict[str, Any]) -> Run:
     env, seed, overrides = config.get("env"), config.get("seed"), summary.get("overrides") or []
     if not (isinstance(env, dict) and isinstance(env.get("id"), str) and isinstance(seed, int)):
         raise _DamagedError(f"{folder / 'config.yaml'} lacks env.id or seed")
@@ -101,10 +112,10 @@ def _parse_yaml(data: bytes) -> Any:
     return json.loads(json.dumps(yaml.load(data, _SAFE_LOADER), default=str))
 
 
-def _read_jobs(folder: Path) -> set[Path]:
+def _read_jobs(folder: Path) -> dict[Path, dict[str, Any]]:
     jobs = _read(folder / "sweep.json", json.loads).get("jobs", [])
     try:
-        return {(folder / str(job["folder"])).resolve() for job in jobs}
+        return {(folder / str(job["folder"])).resolve(): job for job in jobs}
     except (KeyError, TypeError, ValueError) as error:
         raise _DamagedError(f"{folder / 'sweep.json'} does not list job folders") from error
 

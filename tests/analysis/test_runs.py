@@ -2,6 +2,7 @@ import json
 import shutil
 
 import pytest
+import yaml
 
 from dqn_runner.cli.report import main
 
@@ -81,3 +82,13 @@ def test_bad_input_is_one_line_and_exit_2(write_run, tmp_path, monkeypatch, caps
     out, err = capsys.readouterr()
     assert (out, err.count("\n")) == ("", 1)
     assert message in err
+
+
+def test_a_job_that_failed_before_it_had_a_folder_counts_as_failed(write_run, report, tmp_path):
+    config = yaml.safe_load((write_run() / "config.yaml").read_text()) | {"seed": 1}
+    job = {"folder": "1", "overrides": ["seed=1"], "config": config, "error": "Out of memory"}
+    (tmp_path / "runs" / "sweep.json").write_text(json.dumps({"jobs": [job]}))
+    (row,), notes = report()
+    assert (row["seeds"], row["failed"]) == (1, 1)
+    assert "Out of memory" in notes
+    assert "Not started" not in notes
