@@ -37,9 +37,7 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
 
 
 def missing_extra(extra: str, purpose: str) -> InputError:
-    return InputError(
-        f"{purpose} needs the '{extra}' extra. In a clone of dqn-runner, run: pip install '.[{extra}]'"
-    )
+    return InputError(f"{purpose} needs the '{extra}' extra. In a clone of dqn-runner, run: pip install '.[{extra}]'")
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:

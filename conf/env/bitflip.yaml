@@ -1,0 +1,3 @@
+name: bitflip
+id: dqn_runner/BitFlip-v0
+kwargs: {bits: 15}

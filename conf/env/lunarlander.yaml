@@ -1,0 +1,3 @@
+# Needs the box2d extra.
+name: lunarlander
+id: LunarLander-v3

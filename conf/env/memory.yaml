@@ -1,0 +1,3 @@
+name: memory
+id: dqn_runner/Memory-v0
+kwargs: {length: 10}

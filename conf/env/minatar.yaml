@@ -1,0 +1,2 @@
+name: minatar
+id: MinAtar/Breakout-v0

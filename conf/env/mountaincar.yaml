@@ -1,0 +1,2 @@
+name: mountaincar
+id: MountainCar-v0

@@ -1,0 +1,20 @@
+# @package _global_
+# Atari on two cores.
+defaults:
+  - override /network: small_cnn
+  - override /buffer: nstep
+
+preset:
+  name: laptop
+  tuned:
+    total_steps: 1000000
+    num_envs: 8
+    amp: auto
+    env: {sticky: 0.0}
+    network: {hidden: [256], dueling: true, layer_norm: true}
+    buffer: {capacity: 200000, n_step: 5}
+    adam: {lr: 3e-4, eps: 1e-5}
+    exploration: {end: 0.01, steps: 60000}
+    agent: {batch_size: 64, learning_starts: 5000, train_every: 8, target_every: 2000, double: true}
+    eval: {every: 100000, episodes: 10}
+    checkpoint: {every: 50000}

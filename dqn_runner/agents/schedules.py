@@ -1,0 +1,49 @@
+"""Values that follow the step. None depends on `total_steps`, so a run can be extended."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+
+from dqn_runner.config.schema import ExplorationConfig, OptimizerConfig
+
+Schedule = Callable[[int], float]
+
+
+def crossed(before: int, after: int, every: int) -> int:
+    """How many multiples of `every` are in (before, after]. A modulo test would miss them with several envs."""
+    return max(0, after // every - before // every) if every else 0
+
+
+def piecewise(points: Sequence[tuple[int, float]]) -> Schedule:
+    steps, values = [step for step, _ in points], [value for _, value in points]
+
+    def value(step: int) -> float:
+        if step >= steps[-1]:
+            return values[-1]
+        i = bisect_right(steps, step)
+        if i == 0:
+            return values[0]
+        return values[i - 1] + (values[i] - values[i - 1]) * (step - steps[i - 1]) / (steps[i] - steps[i - 1])
+
+    return value
+
+
+def epsilon_schedule(config: ExplorationConfig) -> Schedule:
+    start, end, steps = config.start, config.end, config.steps
+    if config.name == "piecewise":
+        return piecewise(config.points)
+    if config.name == "exponential":
+        return lambda step: end if step >= steps else start * (end / start) ** (step / steps)
+    if config.name in ("constant", "noisy"):
+        return piecewise([(0, end if config.name == "constant" else 0.0)])
+    return piecewise([(0, start), (steps, end)])
+
+
+def learning_rate_schedule(config: OptimizerConfig) -> Schedule:
+    start, schedule = config.lr, config.schedule
+    end, steps = start * schedule.final, schedule.steps
+    if schedule.name == "constant" or not steps:
+        return lambda step: start
+    if schedule.name == "cosine":
+        return lambda step: end + (start - end) * (1 + math.cos(math.pi * min(1, step / steps))) / 2
+    return piecewise([(0, start), (steps, end)])

@@ -1,0 +1,127 @@
+"""From an observation, whatever its parts, to one feature vector."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from dqn_runner.envs.spec import MISSION, Field
+from dqn_runner.errors import InputError
+from dqn_runner.networks.convolutions import SCREEN, make_convolutions
+from dqn_runner.networks.inputs import make_input
+
+
+class TextEncoder(nn.Module):
+    """A word embedding and a GRU.
+
+    Words arrive as hashes, so there is no vocabulary to agree on. A word's embedding is the sum of two rows that
+    different parts of its hash pick: two words share both about once in 66,000 pairs.
+    """
+
+    BUCKETS, EMBEDDING, SIZE = 257, 32, 128
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(2 * self.BUCKETS, self.EMBEDDING)
+        self.gru = nn.GRU(self.EMBEDDING, self.SIZE, batch_first=True)
+
+    def forward(self, words: Tensor) -> Tensor:
+        words, copies = _distinct_rows(words)  # a batch repeats a few missions many times
+        lengths = ((words != 0) * torch.arange(1, words.shape[1] + 1, device=words.device)).amax(dim=1).clamp(min=1)
+        words = words[:, : int(lengths.max())]
+        rows = torch.stack([words % self.BUCKETS, self.BUCKETS + words // self.BUCKETS % self.BUCKETS])
+        states, _ = self.gru(self.embedding(rows).sum(dim=0))
+        return states[torch.arange(len(words)), lengths - 1].index_select(0, copies)
+
+
+def _distinct_rows(words: Tensor) -> tuple[Tensor, Tensor]:
+    """Like `unique(dim=0, return_inverse=True)`, but it sorts one 64-bit fingerprint a row, which is far quicker."""
+    mixers = torch.full((words.shape[1],), 0x5851F42D4C957F2D, device=words.device).cumprod(0)
+    distinct, copies = (words * mixers).sum(dim=1).unique(return_inverse=True)
+    first = copies.new_zeros(len(distinct)).scatter_(0, copies, torch.arange(len(words), device=words.device))
+    return words[first], copies
+
+
+class ImageEncoder(nn.Module):
+    def __init__(self, name: str, shape: tuple[int, ...], codes: bool, gated: bool) -> None:
+        super().__init__()
+        self.stages = make_convolutions(name, shape, codes)
+        channels = self.stages[0](torch.zeros(1, *shape)).shape[1]
+        self.gate = nn.Linear(TextEncoder.SIZE, channels) if gated else None
+
+    def forward(self, images: Tensor, mission: Tensor | None) -> Tensor:
+        for depth, stage in enumerate(self.stages):
+            images = stage(images)
+            if depth == 0 and self.gate is not None:
+                images = images * 2 * self.gate(mission).sigmoid()[:, :, None, None]
+        return images.permute(0, 2, 3, 1).flatten(1)
+
+
+def choose(name: str, field: Field) -> str:
+    """The encoder that `network=name` gives one field."""
+    if field.kind == "text":
+        return "gru"
+    if field.kind not in ("image", "codes") or name == "mlp":
+        return "flat"
+    screen = min(field.shape[1:]) >= SCREEN
+    if name == "nature" and not screen:
+        raise InputError(
+            f"network=nature needs images of at least {SCREEN}x{SCREEN}, but '{field.name}' is "
+            f"{field.shape[1]}x{field.shape[2]}. Use network=small_cnn or network=auto."
+        )
+    return name if name != "auto" else "nature" if screen else "small_cnn"
+
+
+class Encoder(nn.Module):
+    """Encodes each field in the way that suits it, and joins the results."""
+
+    def __init__(self, fields: Sequence[Field], name: str, rescale: bool = False) -> None:
+        super().__init__()
+        self.fields, self.choices = fields, [choose(name, field) for field in fields]
+        if name not in ("auto", "mlp", *self.choices):
+            raise InputError(f"network={name} is for images, and this env observes none. Use network=mlp or auto.")
+        inputs = [make_input(field, rescale) for field in fields]
+        self.mission = next((i for i, f in enumerate(fields) if f.name == MISSION and f.kind == "text"), None)
+        self.inputs, self.parts = nn.ModuleList(inputs), nn.ModuleList()
+        for field, source, choice in zip(fields, inputs, self.choices, strict=True):
+            if choice in ("flat", "gru"):
+                self.parts.append(nn.Flatten() if choice == "flat" else TextEncoder())
+            else:
+                self.parts.append(ImageEncoder(choice, source.shape, field.kind == "codes", self.mission is not None))
+
+    def forward(self, obs: Mapping[str, Tensor]) -> Tensor:
+        inputs = [source(obs[field.name]) for field, source in zip(self.fields, self.inputs, strict=True)]
+        mission = None if self.mission is None else self.parts[self.mission](inputs[self.mission])
+        features = [
+            mission if i == self.mission else part(x, mission) if isinstance(part, ImageEncoder) else part(x)
+            for i, (part, x) in enumerate(zip(self.parts, inputs, strict=True))
+        ]
+        return features[0] if len(features) == 1 else torch.cat(features, dim=1)  # type: ignore[arg-type,return-value]
+
+    def describe(self) -> str:
+        return ", ".join(
+            f"{field.name} ({field.kind} {'x'.join(map(str, field.shape))}): {'mlp' if choice == 'flat' else choice}"
+            for field, choice in zip(self.fields, self.choices, strict=True)
+        )
+
+
+class CustomEncoder(nn.Module):
+    """A user's module. It is built with the input's shape, and called with floats: dicts of both for several fields."""
+
+    def __init__(self, fields: Sequence[Field], make: Callable[[Any], nn.Module], rescale: bool) -> None:
+        super().__init__()
+        self.names = [field.name for field in fields]
+        inputs = [make_input(field, rescale) for field in fields]
+        self.inputs = nn.ModuleList(inputs)
+        self.module = make(self._named([source.shape for source in inputs]))
+
+    def forward(self, obs: Mapping[str, Tensor]) -> Tensor:
+        inputs = [source(obs[name]).contiguous() for name, source in zip(self.names, self.inputs, strict=True)]
+        return self.module(self._named(inputs)).flatten(1)
+
+    def _named(self, values: list[Any]) -> Any:
+        return values[0] if len(values) == 1 else dict(zip(self.names, values, strict=True))
+
+    def describe(self) -> str:
+        return type(self.module).__name__

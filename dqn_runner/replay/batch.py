@@ -1,0 +1,29 @@
+"""What the replay hands to the learner."""
+
+from typing import Generic, NamedTuple, TypeVar
+
+Array = TypeVar("Array")  # NumPy arrays from the replay, tensors once on the device
+
+
+class Sequences(NamedTuple, Generic[Array]):
+    """How a recurrent batch's observations line up. No padding is stored or encoded.
+
+    The observations are every sequence's burn-in, one after another, and then every sequence's main part.
+    """
+
+    state: Array  # (sequences, state size): the actor's state before the burn-in
+    burn_in: Array  # (sequences,) observations in each burn-in
+    lengths: Array  # (sequences,) observations in each main part
+    now: Array  # (steps,) each step's place among the main parts' observations
+    next: Array  # (steps,) the place that it bootstraps from
+
+
+class Batch(NamedTuple, Generic[Array]):
+    """Steps to learn from. Without `sequences`, `obs` has their observations followed by those they bootstrap from."""
+
+    obs: dict[str, Array]
+    actions: Array
+    returns: Array  # Σ γ^k r
+    discounts: Array  # γ^m, or 0 after a true end
+    weights: Array
+    sequences: Sequences[Array] | None = None

@@ -1,0 +1,226 @@
+"""Under which goal a window is read."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol
+
+import numpy as np
+
+from dqn_runner.config.schema import HindsightConfig
+from dqn_runner.envs.spec import ACHIEVED_GOAL, DESIRED_GOAL, MISSION, Step
+from dqn_runner.replay.store import Store
+from dqn_runner.replay.windows import LAST, Windows
+
+GoalTest = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""A function of a batch of achieved goals and one of desired goals."""
+
+
+class Describer(Protocol):
+    """A source of hindsight missions."""
+
+    def describe(self, store: Store, env: int, step: Step) -> np.ndarray | None:
+        """The tokens of another mission that the episode which just ended with `step` fulfilled, if there is one."""
+
+    def metrics(self) -> dict[str, float]: ...
+
+    def state_dict(self) -> dict[str, Any]: ...
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None: ...
+
+
+class Hindsight(ABC):
+    """Reads k windows in every k + 1 under another goal. Nothing in the store is changed or copied."""
+
+    ROW_BYTES = 8
+    field: str  # the part of the observation that holds the goal
+
+    def __init__(self, store: Store, config: HindsightConfig) -> None:
+        self.store, self.config = store, config
+        self._ends = np.zeros(store.num_envs * store.size, np.int64)  # each finished episode's last count, by row
+
+    def end_episode(self, env: int, step: Step | None) -> None:
+        """Called once an episode's last row is written. `step` is None if it was abandoned."""
+        store = self.store
+        last = store.written[env] - 1
+        counts = np.arange(last - min(store.age.item(store.newest(env)), store.size - 1), last + 1)
+        self._ends[store.row(env, counts)] = last
+
+    def relabel(self, windows: Windows, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Rewrite some windows' rewards, terminal flags and lengths. Returns which windows, and their new goals."""
+        chosen = np.flatnonzero(rng.random(len(windows.steps)) * (self.config.k + 1) < self.config.k)
+        rows = windows.rows[chosen, 0]
+        envs, counts = self.store.locate(rows)
+        # An entry left by an overwritten episode is below the row's count: the row's own episode is still going.
+        last = np.where(self._ends[rows] > counts, self._ends[rows], np.array(self.store.written)[envs] - 1)
+        return self._relabel(windows, chosen, envs, counts, last, rng)
+
+    @abstractmethod
+    def _relabel(
+        self,
+        windows: Windows,
+        chosen: np.ndarray,
+        envs: np.ndarray,
+        counts: np.ndarray,
+        last: np.ndarray,
+        rng: np.random.Generator,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For each chosen window, `counts` is where it starts and `last` where its episode ends, or has got to."""
+
+    def metrics(self) -> dict[str, float]:
+        return {}
+
+    @abstractmethod
+    def state_dict(self) -> dict[str, Any]: ...
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        store = self.store
+        for env in range(store.num_envs):
+            counts = store.held(env)
+            rows = store.row(env, counts)
+            ends = np.append(counts[store.flags[rows] == LAST], 0)
+            self._ends[rows] = ends[np.searchsorted(ends[:-1], counts)]
+
+
+class GoalHindsight(Hindsight):
+    """The new goal is one that the episode achieved (Andrychowicz et al., 2017)."""
+
+    field = DESIRED_GOAL
+
+    def __init__(self, store: Store, config: HindsightConfig, reward: GoalTest, terminated: GoalTest | None) -> None:
+        super().__init__(store, config)
+        self._reward, self._terminated = reward, terminated
+        self._achieved, self._desired = store.frames[ACHIEVED_GOAL], store.frames[DESIRED_GOAL]
+        self._went_on = False  # the env was seen to carry on after reaching its goal
+
+    def end_episode(self, env: int, step: Step | None) -> None:
+        super().end_episode(env, step)
+        store = self.store
+        steps = min(store.age.item(store.newest(env)), store.size - 1)
+        if steps and not self._went_on and self._terminated is None and self.config.ends_on_success == "auto":
+            counts = np.arange(store.written[env] - steps, store.written[env])
+            before, after = store.row(env, counts - 1), store.row(env, counts)
+            reached = self._reached(self._achieved.take(after), self._desired.take(before))
+            self._went_on = bool((reached & (store.flags[before] == 0)).any())
+
+    def _relabel(
+        self,
+        windows: Windows,
+        chosen: np.ndarray,
+        envs: np.ndarray,
+        counts: np.ndarray,
+        last: np.ndarray,
+        rng: np.random.Generator,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        store = self.store
+        if self.config.strategy == "final":
+            first = last
+        elif self.config.strategy == "future":
+            first = counts + 1
+        else:
+            oldest = np.array(store.written)[envs] - store.size
+            first = np.maximum(counts - store.age[windows.rows[chosen, 0]] + 1, oldest)
+        source = first + (rng.random(len(chosen)) * (last - first + 1)).astype(np.int64)
+        goals = self._achieved.take(store.row(envs, source))
+        if not len(chosen):
+            return chosen, goals
+
+        which, t = np.nonzero(np.arange(windows.rewards.shape[1]) < windows.steps[chosen, None])
+        window = chosen[which]
+        achieved = self._achieved.take(windows.rows[window, t + 1])
+        windows.rewards[window, t] = self._reward(achieved, goals[which])
+
+        # An end that the real goal caused is undone, any other end stays, and the new goal brings its own.
+        ended = np.flatnonzero(windows.terminal[window, t])
+        if len(ended):
+            real_goals = self._desired.take(windows.rows[window[ended], t[ended]])
+            windows.terminal[window[ended], t[ended]] = ~self._ends_episode(achieved[ended], real_goals)
+        success = self._ends_episode(achieved, goals[which])
+        windows.terminal[window[success], t[success]] = True
+        np.minimum.at(windows.steps, window[success], t[success] + 1)
+        return chosen, goals
+
+    def _reached(self, achieved: np.ndarray, goals: np.ndarray) -> np.ndarray:
+        return self._reward(achieved, goals) >= self._reward(goals, goals)
+
+    def _ends_episode(self, achieved: np.ndarray, goals: np.ndarray) -> np.ndarray:
+        if self._terminated is not None:
+            return self._terminated(achieved, goals)
+        if self._went_on or self.config.ends_on_success is False:
+            return np.zeros(len(goals), bool)
+        return self._reached(achieved, goals)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"went_on": self._went_on}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._went_on = state["went_on"]
+
+
+class MissionHindsight(Hindsight):
+    """A failed episode is also read under the mission that it did fulfil: its last step pays 1 and is a true end."""
+
+    field = MISSION
+
+    def __init__(self, store: Store, config: HindsightConfig, describer: Describer) -> None:
+        super().__init__(store, config)
+        self.describer = describer
+        mission = store.spec.field(MISSION)
+        assert mission is not None
+        self._missions = store.add_note("hindsight_mission", mission.shape, mission.dtype)
+
+    def end_episode(self, env: int, step: Step | None) -> None:
+        super().end_episode(env, step)
+        if step is not None:
+            self._missions[self.store.newest(env)] = self.describer.describe(self.store, env, step)
+
+    def _relabel(
+        self,
+        windows: Windows,
+        chosen: np.ndarray,
+        envs: np.ndarray,
+        counts: np.ndarray,
+        last: np.ndarray,
+        rng: np.random.Generator,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        missions = self._missions.take(self.store.row(envs, last))
+        described = missions.any(axis=1)
+        chosen, to_end = chosen[described], (last - counts)[described]
+        ending = to_end <= windows.rewards.shape[1]
+        windows.rewards[chosen[ending], to_end[ending] - 1] = 1.0
+        windows.terminal[chosen[ending], to_end[ending] - 1] = True
+        return chosen, missions[described]
+
+    def metrics(self) -> dict[str, float]:
+        return self.describer.metrics()
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.describer.state_dict()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.describer.load_state_dict(state)
+
+
+class EnvDescriber:
+    """Asks the env, which may name the fulfilled mission in `info["hindsight_mission"]`."""
+
+    def __init__(self, tokenize: Callable[[str], np.ndarray]) -> None:
+        self._tokenize = tokenize
+        self._described = 0
+
+    def describe(self, store: Store, env: int, step: Step) -> np.ndarray | None:
+        mission = step.info.get("hindsight_mission")
+        if not mission:
+            return None
+        self._described += 1
+        return self._tokenize(mission)
+
+    def metrics(self) -> dict[str, float]:
+        return {"hindsight_episodes": self._described}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"described": self._described}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._described = state["described"]

@@ -1,0 +1,66 @@
+"""Whether a replay fits in this machine."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from dqn_runner.config.schema import BufferConfig
+from dqn_runner.envs.spec import Frame, Spec
+from dqn_runner.errors import InputError
+from dqn_runner.replay.buffer import Layout
+from dqn_runner.replay.columns import Compressed
+from dqn_runner.replay.hindsight import Hindsight
+from dqn_runner.replay.samplers import Prioritized, Uniform
+from dqn_runner.replay.store import STEP_BYTES
+
+_BLOB_OVERHEAD = 56  # a Python bytes object and the pointer to it
+_MOST_ROWS = 2**31 - 1  # rows are numbered in 32 bits
+
+
+def row_bytes(config: BufferConfig, spec: Spec, example: Frame, state_size: int) -> float:
+    """What one stored observation costs. Compressed frames are taken to shrink as much as `example` does."""
+    total: float = STEP_BYTES + (Prioritized if config.prioritized else Uniform).ROW_BYTES
+    for field in spec.fields:
+        if config.compressed and field.nbytes >= Compressed.WORTHWHILE:
+            column = Compressed(1, field.shape, field.dtype)
+            column[0] = example[field.name]
+            total += len(column.blobs[0]) + _BLOB_OVERHEAD
+        else:
+            total += field.nbytes
+    if config.her or config.learned_her:
+        total += Hindsight.ROW_BYTES
+    if config.recurrent:
+        total += (4 * state_size + _BLOB_OVERHEAD) / Layout.of(config, spec).stride
+    return total
+
+
+def available_bytes() -> int:
+    """Free memory, within the limit of a container or a batch job if there is one."""
+    limits = [psutil.virtual_memory().available]
+    files = [Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")]
+    with suppress(OSError):
+        group = Path("/sys/fs/cgroup" + Path("/proc/self/cgroup").read_text().rpartition("::")[2].strip())
+        files += [folder / "memory.max" for folder in (group, *group.parents)]
+    for file in files:
+        with suppress(OSError, ValueError):
+            limits.append(int(file.read_text()) - psutil.Process().memory_info().rss)
+    return min(limits)
+
+
+def check_capacity(config: BufferConfig, spec: Spec, num_envs: int, per_row: float, copies: int = 1) -> None:
+    """Refuse a replay that is too small to read from, or of which `copies` would not fit in memory."""
+    smallest = Layout.of(config, spec).smallest_ring * num_envs
+    if config.capacity < smallest:
+        raise InputError(
+            f"buffer.capacity={config.capacity} cannot hold one window for each of {num_envs} env(s). "
+            f"Set it to {smallest} or more."
+        )
+    needed, free = config.capacity * per_row * copies, available_bytes()
+    if needed > 0.95 * free or config.capacity > _MOST_ROWS:
+        fits = int(float(f"{min(0.8 * free / (per_row * copies), 2e9):.2g}"))
+        compress = "" if config.compressed or per_row < 1000 else ", or add compressed to the buffer list"
+        raise InputError(
+            f"The replay needs {needed / 1e9:,.1f} GB at buffer.capacity={config.capacity}, but "
+            f"{free / 1e9:.1f} GB of memory is free. Set buffer.capacity={fits} or less{compress}."
+        )

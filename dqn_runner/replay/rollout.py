@@ -1,0 +1,59 @@
+"""The last few steps of every env, for on-policy agents: the replay's store and folding, with no drawing."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from dqn_runner.envs.spec import Frame, Spec, Step
+from dqn_runner.replay.batch import Batch
+from dqn_runner.replay.store import Store
+from dqn_runner.replay.windows import fold, read_windows
+
+
+class Rollout:
+    def __init__(self, spec: Spec, num_envs: int, length: int, gamma: float) -> None:
+        stack = max(field.stack for field in spec.fields)
+        self._store = Store(spec, num_envs, 3 * length + stack + 1, compressed=False)  # each step may end an episode
+        self._length, self._gamma = length, gamma
+        self._rows: list[int] = []  # step by step, and env by env within a step
+
+    @property
+    def full(self) -> bool:
+        return len(self._rows) >= self._length * self._store.num_envs
+
+    def begin(self, env: int, frame: Frame) -> None:
+        self._store.append(env, frame, 0)
+
+    def add(self, env: int, action: int, step: Step, state: np.ndarray | None = None) -> None:
+        store = self._store
+        row = store.newest(env)
+        self._rows.append(row)
+        store.complete(row, action, step.reward, step.terminal)
+        store.append(env, step.frame, store.age.item(row) + 1)
+        if step.first is not None:
+            self.end(env)
+            self.begin(env, step.first)
+
+    def end(self, env: int) -> None:
+        self._store.end_episode(env)
+
+    def take(self) -> Batch[np.ndarray]:
+        """Every step, with its return up to the end of the rollout or of its episode."""
+        store, starts = self._store, np.array(self._rows)
+        self._rows = []
+        rows, rewards, terminal, steps = read_windows(starts, store.reward, store.flags, self._length, store.size)
+        steps = np.minimum(steps, self._length - np.arange(len(starts)) // store.num_envs)
+        returns, discounts, _, ends = fold(rows, rewards, terminal, steps, 1, self._length, self._gamma)
+        return Batch(store.observations(ends.ravel()), store.action[starts], returns, discounts, np.ones_like(returns))
+
+    def metrics(self) -> dict[str, float]:
+        return {}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"rows": list(self._rows), "segments": list(self._store.segments([0] * self._store.num_envs))}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._rows = list(state["rows"])
+        for segment in state["segments"]:
+            self._store.restore(segment)

@@ -1,0 +1,145 @@
+"""Which of the readable rows is drawn."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from dqn_runner.config.schema import PriorityConfig
+
+
+class Uniform:
+    """The readable rows, packed at the front of an array so that a draw is one lookup."""
+
+    ROW_BYTES = 8
+
+    def __init__(self, rows: int) -> None:
+        self._members = np.zeros(rows, np.int32)
+        self._place = np.zeros(rows, np.int32)  # 1 + the row's index in `_members`, or 0
+        self._count = 0
+
+    def __len__(self) -> int:
+        return self._count
+
+    def add(self, row: int) -> None:
+        self._members[self._count] = row
+        self._count += 1
+        self._place[row] = self._count
+
+    def remove(self, row: int) -> None:
+        if place := self._place.item(row):
+            self._count -= 1
+            moved = self._members[place - 1] = self._members.item(self._count)
+            self._place[moved] = place
+            self._place[row] = 0
+
+    def draw(self, uniforms: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
+        """A row for each number in [0, 1), and its importance weight."""
+        return _pick(self._members, self._count, uniforms)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"members": self._members[: self._count].copy()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        members = state["members"]
+        self._count = len(members)
+        self._members[: self._count] = members
+        self._place[members] = np.arange(1, self._count + 1)
+
+
+class Prioritized:
+    """Rows drawn in proportion to p = (|δ| + ε)^α, from a sum tree (Schaul et al., 2016).
+
+    A parent is always recomputed from its children, so the tree never drifts and is a function of its leaves.
+    """
+
+    ROW_BYTES = 32
+
+    def __init__(self, rows: int, config: PriorityConfig) -> None:
+        self._config = config
+        self.tree = np.zeros(2 << (rows - 1).bit_length())  # the root is node 1
+        self.priorities = self.tree[len(self.tree) // 2 :]
+        self._largest = 1.0
+        self._count = 0
+
+    def __len__(self) -> int:
+        return self._count
+
+    def add(self, row: int) -> None:
+        _set(self.tree, row, self._largest)
+        self._count += 1
+
+    def remove(self, row: int) -> None:
+        if self.priorities.item(row):
+            _set(self.tree, row, 0.0)
+            self._count -= 1
+
+    def draw(self, uniforms: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
+        config = self._config
+        progress = min(1.0, step / config.beta_steps) if config.beta_steps else 0.0
+        return _descend(self.tree, uniforms, config.beta + (1 - config.beta) * progress)
+
+    def update(self, rows: np.ndarray, errors: np.ndarray) -> None:
+        """New priorities for rows that are still readable. An error that is not finite changes nothing."""
+        largest = _reprioritize(self.tree, rows, errors, self._config.epsilon, self._config.alpha)
+        self._largest = max(self._largest, largest)
+
+    def state_dict(self) -> dict[str, Any]:
+        readable = self.priorities > 0
+        priorities = self.priorities[readable].astype(np.float32)
+        return {"readable": np.packbits(readable), "priorities": priorities, "largest": self._largest}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.priorities[np.flatnonzero(np.unpackbits(state["readable"]))] = state["priorities"]
+        self._largest, self._count = state["largest"], len(state["priorities"])
+        level = len(self.priorities)
+        while level > 1:
+            self.tree[level // 2 : level] = self.tree[level : 2 * level : 2] + self.tree[level + 1 : 2 * level : 2]
+            level //= 2
+
+
+@njit(cache=True)
+def _pick(members: np.ndarray, count: int, uniforms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    rows = np.empty(len(uniforms), np.int64)
+    for i, uniform in enumerate(uniforms):
+        rows[i] = members[int(uniform * count)]
+    return rows, np.ones(len(uniforms), np.float32)
+
+
+@njit(cache=True)
+def _set(tree: np.ndarray, row: int, priority: float) -> None:
+    node = len(tree) // 2 + row
+    total = tree[node] = priority
+    while node > 1:
+        total += tree[node ^ 1]
+        node >>= 1
+        tree[node] = total
+
+
+@njit(cache=True)
+def _reprioritize(tree: np.ndarray, rows: np.ndarray, errors: np.ndarray, epsilon: float, alpha: float) -> float:
+    largest = 0.0
+    for i, row in enumerate(rows):
+        # Rounded to the precision that checkpoints store, and never to 0, which marks a row as unreadable.
+        priority = np.float64(np.float32(max((abs(errors[i]) + epsilon) ** alpha, 1e-30)))
+        if tree[len(tree) // 2 + row] > 0 and np.isfinite(errors[i]) and np.isfinite(priority):
+            _set(tree, row, priority)
+            largest = max(largest, priority)
+    return largest
+
+
+@njit(cache=True)
+def _descend(tree: np.ndarray, uniforms: np.ndarray, beta: float) -> tuple[np.ndarray, np.ndarray]:
+    """One draw from each of equal slices of the total, and weights (N·P)^-β scaled so that the batch's largest is 1."""
+    batch, leaves = len(uniforms), len(tree) // 2
+    mass = (np.arange(batch) + uniforms) * (tree[1] / batch)
+    nodes = np.ones(batch, np.int64)
+    while nodes[0] < leaves:  # level by level, so that the batch's cache misses overlap
+        for i in range(batch):
+            left = 2 * nodes[i]
+            go_right = (mass[i] >= tree[left]) & (tree[left + 1] > 0)  # rounding must not lead to an empty leaf
+            mass[i] -= go_right * tree[left]
+            nodes[i] = left + go_right
+    priorities = tree[nodes]
+    return nodes - leaves, (priorities.min() / priorities).astype(np.float32) ** np.float32(beta)
