@@ -14,6 +14,7 @@ from dqn_runner.config.overrides import Override, parse
 from dqn_runner.config.resume import amend, check_changes
 from dqn_runner.config.schema import Config
 from dqn_runner.errors import InputError
+from dqn_runner.sweeps.manifest import is_sweep
 
 
 def train(
@@ -40,13 +41,17 @@ def configure(library: Library, overrides: Sequence[Override]) -> Config:
     resume = resume_path(overrides)
     if resume is None:
         return _checked_against_saved(compose_from(library, overrides))
+    if is_sweep(resume):
+        raise InputError(
+            f"{resume} is a sweep, and train runs one job. Give a job's folder, or use dqn-run resume={resume}."
+        )
 
     from dqn_runner.runs.folder import find_run
 
     folder, _ = find_run(resume)
     if library.primary is not None:
         warn(f"A resumed run keeps its saved config, so {library.primary} is not read. Type the keys to change.")
-    saved = folder.read_config().model_copy(update={"run_dir": None})
+    saved = folder.read_config()
     config = amend(saved, overrides, folder.read_summary().get("overrides", ()), folder.path)
     _check_run_dir(config, folder.path)
     return config
@@ -60,12 +65,16 @@ def resume_path(overrides: Sequence[Override]) -> Path | None:
 
 
 def start(config: Config, overrides: Sequence[Override] = (), *, quiet: bool = False) -> dict[str, Any]:
-    for warning in idle_warnings(config, typed_keys(overrides)):
-        warn(warning)
+    warn_of_idle_keys(config, overrides)
 
     from dqn_runner import runner
 
     return runner.run(config, [override.text for override in overrides], quiet=quiet)
+
+
+def warn_of_idle_keys(config: Config, overrides: Sequence[Override]) -> None:
+    for warning in idle_warnings(config, typed_keys(overrides)):
+        warn(warning)
 
 
 def warn(message: str) -> None:

@@ -1,6 +1,7 @@
 """How every command ends: one message on stderr and the documented exit status."""
 
 import functools
+import io
 import os
 import signal
 import sys
@@ -20,6 +21,8 @@ def guarded(main: Callable[P, int | None]) -> Callable[P, int]:
 
     @functools.wraps(main)
     def run(*args: P.args, **kwargs: P.kwargs) -> int:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show is no failure
         try:
             status = main(*args, **kwargs) or 0
             sys.stdout.flush()

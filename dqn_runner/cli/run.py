@@ -11,8 +11,9 @@ from dqn_runner import api
 from dqn_runner.cli.guard import guarded
 from dqn_runner.config.keys import GROUPS
 from dqn_runner.config.library import Library
-from dqn_runner.config.overrides import parse
+from dqn_runner.config.overrides import parse, split
 from dqn_runner.errors import InputError
+from dqn_runner.sweeps.manifest import FILE, is_sweep
 
 _EXAMPLES = """\
 examples:
@@ -38,9 +39,26 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"{parser.format_help()}\n{_groups(library)}\n\n{_EXAMPLES}")
         return 0
 
+    resume = api.resume_path(parse(text for text in args.overrides if split(text)[1] == "resume"))
+    sweep = resume if resume is not None and is_sweep(resume) else None
+    if sweep or args.multirun:
+        if args.cfg:
+            raise InputError(
+                f"--cfg shows one run's config. Give one value for each key, with no -m; a sweep's are in its {FILE}."
+            )
+        if resume and not sweep:
+            raise InputError(
+                f"resume={resume} is not a sweep's folder. Drop -m to resume a run, or sweep with init_from."
+            )
+
+        from dqn_runner.sweeps import driver
+
+        return driver.resume_sweep(sweep, args.overrides) if sweep else driver.start_sweep(library, args.overrides)
+
     overrides = parse(args.overrides)
     config = api.configure(library, overrides)
     if args.cfg:
+        api.warn_of_idle_keys(config, overrides)
         print(yaml.safe_dump(config.to_dict(), sort_keys=False, allow_unicode=True), end="")
     else:
         api.start(config, overrides)

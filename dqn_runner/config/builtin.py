@@ -3,15 +3,15 @@
 import functools
 import re
 from collections.abc import Mapping
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-import dqn_runner.conf
 from dqn_runner.config.keys import flatten
 
-FOLDER = Path(dqn_runner.conf.__file__).parent
+FOLDER = Path(str(resources.files("dqn_runner.conf")))  # importing it also registers the `tuned` resolver
 
 _TUNED_UNDER = re.compile(r",\s*([A-Za-z_][\w.]*)\}$")
 

@@ -7,12 +7,14 @@ from typing import Any
 from dqn_runner.config.effects import needed_option
 from dqn_runner.config.keys import GROUPS, flatten, nearest_key, schema_keys, within
 from dqn_runner.config.library import Library, Selection, merge_into, option_names
-from dqn_runner.config.overrides import Override, parse
+from dqn_runner.config.overrides import Override, is_sweep_setting, parse
 from dqn_runner.config.schema import Config
 from dqn_runner.config.validation import BadKey, validate
 from dqn_runner.errors import InputError
 
 __all__ = ["ForeignKey", "apply", "assemble", "check_typed_keys", "compose", "compose_from", "typed_keys", "validate"]
+
+_HYDRA_KEYS = ("hydra.run.dir", "hydra.job", "hydra.verbose", "hydra.output_subdir")
 
 
 class ForeignKey(BadKey):
@@ -27,6 +29,11 @@ def compose(
 
 
 def compose_from(library: Library, overrides: Sequence[Override]) -> Config:
+    for override in overrides:
+        if is_sweep_setting(override.key):
+            raise InputError(f"{override.text} only applies to a sweep. Add -m, or leave it out.")
+        if within(override.key, "hydra") and not within(override.key, *_HYDRA_KEYS):
+            raise InputError(f"dqn-run has no key {override.key}. For Hydra's features, see dqn-run --help.")
     selection = assemble(library, overrides)
     if (folder := flatten(selection.data).get("hydra.run.dir", ".")) != "." and selection.data.get("run_dir") is None:
         selection.data["run_dir"] = folder

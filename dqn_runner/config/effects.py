@@ -45,6 +45,7 @@ def idle_warnings(config: Config, keys: Iterable[str]) -> list[str]:
 
 def _idle(config: Config) -> Iterator[tuple[tuple[str, ...], str]]:
     buffer, exploration = config.buffer, config.exploration
+    yield ("hydra.job", "hydra.verbose", "hydra.output_subdir"), "in dqn-run, which keeps its own folder and log"
     if config.agent.target is None:
         if config.agent.name == "a2c":
             yield _REPLAY, "with agent=a2c, which has no replay and no target network"

@@ -7,6 +7,7 @@ so composing also works inside a user's own Hydra application.
 
 import contextlib
 import copy
+import functools
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -37,6 +38,7 @@ HYDRA_OPTIONS = {
 
 _ROOT = "command line"
 _SUFFIXES = (".yaml", ".yml")
+_read_builtin = functools.cache(read_yaml)
 
 
 @dataclass(frozen=True)
@@ -139,7 +141,9 @@ class Library:
             problem = (
                 self._no_such_option(group, name) if self.options(group) and group else "Add it, or correct the name."
             )
-            raise InputError(f"{str(error).splitlines()[0].rstrip('.')}. {problem}") from error
+            raise InputError(
+                f"A defaults list names {error.missing_cfg_file!r}, which has no file. {problem}"
+            ) from error
         except (HydraException, ValueError) as error:
             raise InputError(f"A defaults list is wrong: {' '.join(str(error).split())}") from error
         except RecursionError as error:
@@ -186,7 +190,7 @@ def _current_hydra_rules() -> Iterator[None]:
 
 
 def _find(folder: Path, name: str) -> Path | None:
-    names = [name] if name.endswith(_SUFFIXES) else [name + suffix for suffix in _SUFFIXES]
+    names = [name] if name.lower().endswith(_SUFFIXES) else [name + suffix for suffix in _SUFFIXES]
     found = [folder / name for name in names if (folder / name).is_file()]
     if len(found) > 1:
         raise InputError(f"{found[0]} and {found[1]} have the same name. Remove or rename one.")
@@ -247,7 +251,7 @@ class _Source(ConfigSource):
         if path is None:
             return copy.deepcopy(self._virtual[config_path]), None, None
         if path not in self._files:
-            self._files[path] = read_yaml(path)
+            self._files[path] = _read_builtin(path) if path.is_relative_to(builtin.FOLDER) else read_yaml(path)
         content, package = copy.deepcopy(self._files[path])
         if "/" not in config_path and config_path != "config" and isinstance(content.get("defaults"), list):
             content["defaults"] = _on_top_of_builtin(content["defaults"])

@@ -10,6 +10,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override as HydraOverride
 from hydra.errors import HydraException
 
+from dqn_runner.config.keys import within
 from dqn_runner.errors import InputError
 
 FOLDER_KEYS = ("run_dir", "resume", "hydra.run.dir", "hydra.sweep.dir")
@@ -46,6 +47,11 @@ def split(text: str) -> tuple[str, str, str]:
             "and continue a run with resume=FOLDER."
         )
     return match["prefix"], match["key"], match["value"] or ""
+
+
+def is_sweep_setting(key: str) -> bool:
+    """Whether `key` says how a sweep is run, as opposed to what its jobs do."""
+    return within(key.replace("/", "."), "hydra.sweep", "hydra.launcher", "hydra.sweeper")
 
 
 def read_value(text: str, value: str) -> HydraOverride | None:

@@ -1,0 +1,10 @@
+"""What the fork server does once, so that no job has to. Nothing here may start a thread or touch a GPU."""
+
+from numba.core.registry import cpu_target
+
+import dqn_runner.runner
+import dqn_runner.sweeps.pool  # noqa: F401
+
+# Numba fills these tables when a kernel is first called, cached or not, which takes most of a second.
+cpu_target.typing_context.refresh()
+cpu_target.target_context.refresh()

@@ -1,0 +1,91 @@
+"""What may be typed beside `resume=SWEEP`, and how it changes the manifest."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from dqn_runner.config.checks import check
+from dqn_runner.config.compose import apply, validate
+from dqn_runner.config.effects import needed_option
+from dqn_runner.config.keys import flatten, within
+from dqn_runner.config.library import HYDRA_OPTIONS, Library
+from dqn_runner.config.overrides import is_sweep_setting, parse, split
+from dqn_runner.config.resume import amend
+from dqn_runner.errors import InputError
+from dqn_runner.sweeps import settings
+from dqn_runner.sweeps.axes import read_axis, unwrapped
+from dqn_runner.sweeps.manifest import Manifest
+
+
+def amend_sweep(manifest: Manifest, texts: Sequence[str], folder: Path) -> None:
+    """Apply what was typed beside `resume=SWEEP`: to the launcher, to the number of trials, and to every job."""
+    texts = [unwrapped(text) for text in texts]
+    _amend_settings(manifest, [text for text in texts if is_sweep_setting(split(text)[1])])
+    library = Library()
+    latest = {split(text)[1]: text for text in manifest.overrides}
+    changes = []
+    for text in {split(text)[1]: text for text in texts}.values():
+        _, key, value = split(text)
+        if (
+            key in ("run_dir", "hydra.sweep.dir")
+            and Path(value.strip("'\"")).expanduser().resolve() != folder.resolve()
+        ):
+            raise InputError(
+                f"{text} is not the sweep being resumed, {folder}. Leave it out, or copy the folder first."
+            )
+        if key in ("resume", "run_dir") or is_sweep_setting(key) or text == latest.get(key):
+            continue
+        swept = key in latest and not any(latest[key] in job.overrides for job in manifest.jobs)
+        if swept or read_axis(text, library).varies:
+            raise InputError(
+                f"{text}: the values that a sweep covers cannot change on resume. Start a new sweep for them."
+            )
+        changes.append(text)
+
+    overrides = parse(changes)
+    unused = set(changes)
+    for job in manifest.jobs:
+        if job.config is not None and changes:
+            saved = validate(job.config)
+            own = [override for override in overrides if not needed_option(saved, override.key)]
+            config = amend(saved, own, job.overrides, folder / job.folder)
+            check(config)
+            job.config = config.to_dict()
+            job.overrides = _replaced(job.overrides, [override.text for override in own])
+            unused -= {override.text for override in own}
+    if unused and manifest.jobs:
+        raise InputError(f"{min(unused)} belongs to an option that no job of this sweep chose. Leave it out.")
+    manifest.overrides = _replaced(manifest.overrides, changes)
+
+
+def _amend_settings(manifest: Manifest, texts: Sequence[str]) -> None:
+    overrides = parse(texts)
+    hydra: dict[str, Any] = {
+        "launcher": dict(manifest.launcher),
+        "sweeper": settings.read_sweeper(manifest.sweeper).model_dump(),
+    }
+    for override in overrides:
+        if override.key in HYDRA_OPTIONS:
+            if override.key == "hydra/launcher" and override.value != manifest.launcher["name"]:
+                hydra["launcher"] = {}
+            apply({"hydra": hydra}, parse([f"{override.key.replace('/', '.')}.name={override.value}"])[0])
+    for override in overrides:
+        if override.key not in HYDRA_OPTIONS:
+            apply({"hydra": hydra}, override)
+
+    sweeper = settings.read_sweeper(hydra["sweeper"])
+    before = flatten(manifest.sweeper)
+    changed = [
+        key for key, value in flatten(sweeper.model_dump(exclude={"params"})).items() if before.get(key) != value
+    ]
+    changed += [f"params.{key}" for key, value in sweeper.params.items() if f"{key}={value}" not in manifest.overrides]
+    for key in changed:
+        if not within(key, "n_trials", "n_jobs"):
+            raise InputError(f"hydra.sweeper.{key} cannot change on resume. Leave it out, or start a new sweep.")
+    manifest.sweeper = sweeper.model_dump(exclude={"params"})
+    manifest.launcher = settings.read_launcher(hydra["launcher"]).model_dump(exclude_unset=True)
+
+
+def _replaced(texts: Sequence[str], changes: Sequence[str]) -> list[str]:
+    keys = {split(change)[1] for change in changes}
+    return [*(text for text in texts if split(text)[1] not in keys), *changes]

@@ -1,0 +1,120 @@
+"""Everything about a sweep that is decided before a job starts."""
+
+import json
+import math
+from pathlib import Path
+
+import pytest
+
+from dqn_runner.config.library import Library
+from dqn_runner.errors import InputError
+from dqn_runner.sweeps import machine, plan, settings
+from dqn_runner.sweeps.manifest import Manifest
+from dqn_runner.sweeps.resume import amend_sweep
+from dqn_runner.sweeps.search import Search
+
+
+def planned(typed, library=None):
+    return plan.new_sweep(library or Library(), typed.split())[0]
+
+
+def test_jobs_come_in_hydras_order_with_their_resolved_configs():
+    jobs = planned("buffer=uniform,[prioritized,nstep] seed=range(2) total_steps=1e3").jobs
+    assert [job.folder for job in jobs] == ["0", "1", "2", "3"]
+    assert [(job.config["buffer"]["n_step"], job.config["seed"]) for job in jobs] == [(1, 0), (1, 1), (3, 0), (3, 1)]
+    assert jobs[3].overrides == ["buffer=[prioritized,nstep]", "seed=1", "total_steps=1e3"]
+
+
+def test_an_options_key_reaches_only_its_jobs():
+    jobs = planned("agent=dqn,c51 agent.atoms=11,21").jobs
+    assert [job.config["agent"].get("atoms") for job in jobs] == [None, 11, 21]
+
+
+def test_a_key_is_idle_only_if_no_job_reads_it():
+    assert plan.warnings(planned("buffer=uniform,prioritized buffer.priority.beta=1").jobs) == []
+    assert "no effect" in plan.warnings(planned("buffer=uniform,nstep buffer.priority.beta=1").jobs)[0]
+
+
+def test_a_file_can_hold_the_whole_sweep(tmp_path):
+    (tmp_path / "config.yaml").write_text(
+        "defaults: [override hydra/launcher: joblib]\n"
+        "hydra: {launcher: {n_jobs: 3}, sweep: {dir: 'out/${env.name}'}, sweeper: {params: {optimizer.lr: '0.1,0.2'}}}"
+    )
+    manifest, folder = plan.new_sweep(Library([tmp_path]), ["optimizer=glob(adam*)"])
+    assert folder == Path("out/cartpole")
+    assert manifest.launcher == {"name": "joblib", "n_jobs": 3}
+    assert [job.config["optimizer"]["lr"] for job in manifest.jobs] == [0.1, 0.1, 0.2, 0.2]
+
+
+@pytest.mark.parametrize(
+    ("typed", "message"),
+    [
+        ("agent.gamma=0.9,9", "In the job with agent.gamma=9: agent.gamma cannot take 9"),
+        ("buffer=uniform,priortized", "Did you mean prioritized?"),
+        ("agent=dqn,qr agent.atoms=11", "only exists with agent=c51"),
+        ("seed=1,2 seed=3", "set the same key"),
+        ("seed=range(0)", "no values"),
+        ("seed=range(1000000000)", "more than 10,000 jobs"),
+        ("optimizer.lr=interval(0.1,1)", "hydra/sweeper=optuna"),
+        ("seed=1,2 run_dir=out/${seed}", "hydra.sweep.dir"),
+        ("hydra.launcher.n_jobs=2", "It belongs to hydra/launcher=joblib"),
+        ("hydra/launcher=joblib hydra.launcher.njobs=2", "Did you mean n_jobs?"),
+        ("hydra/launcher=joblib hydra.launcher.n_jobs=two", "hydra.launcher.n_jobs cannot take 'two'"),
+        ("hydra/sweeper=optuna agent.gamma=interval(0.5,1.5)", "agent.gamma cannot take 1.5"),
+        ("hydra/sweeper=optuna seed=1,2 objective=eval_return_men", "Did you mean eval_return_mean?"),
+        ("hydra/sweeper=optuna seed=1,2 eval.episodes=0", "eval.episodes"),
+    ],
+)
+def test_bad_sweeps_are_refused(typed, message):
+    with pytest.raises(InputError) as refusal:
+        planned(typed)
+    assert message in str(refusal.value)
+
+
+def test_a_resume_may_retype_the_command_and_change_every_job():
+    typed = "agent=dqn,c51 seed=0,1 total_steps=2000 hydra/launcher=joblib hydra.launcher.n_jobs=2"
+    manifest = planned(typed)
+    amend_sweep(manifest, typed.split(), Path("S"))
+    assert manifest == planned(typed)
+    amend_sweep(manifest, ["total_steps=3000", "hydra/launcher=basic"], Path("S"))
+    assert manifest == planned("agent=dqn,c51 seed=0,1 total_steps=3000")
+
+
+@pytest.mark.parametrize(
+    "typed", ["optimizer.lr=0.1", "seed=1,2", "seed=1", "hydra.sweep.dir=T", "hydra/sweeper=optuna"]
+)
+def test_a_resume_cannot_make_it_another_sweep(typed):
+    with pytest.raises(InputError, match=r"cannot change on resume|not the sweep being resumed"):
+        amend_sweep(planned("optimizer.lr=0.1,0.2"), [typed], Path("S"))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [('{"jobs": [', "is damaged"), (json.dumps({"format_version": 2}), "Upgrade")]
+)
+def test_an_unreadable_manifest(tmp_path, text, message):
+    (tmp_path / "sweep.json").write_text(text)
+    with pytest.raises(InputError, match=message):
+        Manifest.read(tmp_path)
+
+
+def test_cores_and_gpus_are_shared_out():
+    shares = [machine.share(slot, 3, 8, ["4", "5"], "auto") for slot in range(3)]
+    assert [share["DQN_RUNNER_CORES"] for share in shares] == ["2", "2", "2"]
+    assert [share["CUDA_VISIBLE_DEVICES"] for share in shares] == ["4", "5", "4"]
+    assert machine.share(3, 4, 2, ["4", "5"], "cuda:1") == {"DQN_RUNNER_CORES": "1"}
+
+
+@pytest.mark.parametrize(("direction", "best"), [("maximize", -1), ("minimize", -5)])
+def test_a_search_moves_in_its_direction(direction, best):
+    library = Library()
+    manifest = planned(
+        f"hydra/sweeper=optuna hydra.sweeper.direction={direction} hydra.sweeper.sampler.n_startup_trials=6 "
+        "hydra.sweeper.n_trials=16 hydra.sweeper.params.optimizer.lr=tag(log,interval(1e-5,1e-1)) num_envs=range(2,8,2)"
+    )
+    search = Search(settings.read_sweeper(manifest.sweeper), library, plan.axes_of(manifest, library))
+    history = []
+    while batch := search.next_batch(history):
+        history += [(job, math.log10(job.config["optimizer"]["lr"])) for job in batch]
+    assert len(history) == 16
+    assert {job.config["num_envs"] for job, _ in history} <= {2, 4, 6}
+    assert sorted(abs(score - best) for _, score in history[-5:])[2] < 0.7
