@@ -31,6 +31,7 @@ from dqn_runner.envs.spec import MISSION, Spec
 from dqn_runner.errors import InputError
 from dqn_runner.kernels import mlp
 from dqn_runner.kernels.adam import KernelAdam
+from dqn_runner.kernels.layers import accelerate
 from dqn_runner.machine import use_amp
 from dqn_runner.networks.encoders import CustomEncoder, Encoder
 from dqn_runner.networks.layers import Linear, NoisyLinear
@@ -67,6 +68,8 @@ def build_trainer(
     seed_globals(derive_seed(seed, "network"))
     agent = build_agent(config)
     network = build_network(config, pool.spec, agent).to(device)
+    if config.compile == "auto" and device.type == "cpu":
+        accelerate(network)
     if initialize:
         initialize(network)
     learner = _build_learner(config, seed, pool, agent, network, cleanup)

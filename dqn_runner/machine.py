@@ -7,9 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import psutil
-import scipy.linalg  # noqa: F401  (the kernels' BLAS must be loaded before its threads can be limited)
 import torch
-from threadpoolctl import threadpool_limits
 
 from dqn_runner.config.schema import Config
 from dqn_runner.envs.spec import Spec
@@ -68,8 +66,7 @@ def configured(device: torch.device, threads: int, deterministic: bool) -> Itera
         torch.cuda.set_device(device.index or 0)
     torch.set_num_threads(threads)
     try:
-        with threadpool_limits(1, "blas"):
-            yield
+        yield
     finally:
         torch.set_num_threads(before[0])
         cudnn.benchmark = before[1]

@@ -12,6 +12,8 @@ from dqn_runner.agents.agent import Agent
 from dqn_runner.agents.dqn import DQN
 from dqn_runner.envs.spec import ACTION_MASK, Observations
 from dqn_runner.kernels.adam import FAST_MATH
+from dqn_runner.kernels.layers import WideLinear
+from dqn_runner.kernels.matmul import matmul
 from dqn_runner.networks.encoders import Encoder
 from dqn_runner.networks.inputs import affine, one_hot_offsets
 from dqn_runner.networks.network import Network
@@ -28,7 +30,7 @@ def supports(agent: Agent, network: Network) -> bool:
         and network.core is None
         and type(network.encoder) is Encoder
         and all(field.kind in ("vector", "categorical") for field in network.encoder.fields)
-        and all(type(layer) in (nn.Linear, nn.ReLU) for layer in (*network.dense, network.head.linear))
+        and all(type(layer) in (nn.Linear, WideLinear, nn.ReLU) for layer in (*network.dense, network.head.linear))
     )
 
 
@@ -113,19 +115,29 @@ def _values(weights: np.ndarray, layers: np.ndarray, dueling: bool, x: np.ndarra
     return _duel(x, dueling)
 
 
+@njit(cache=True)
+def _transposed(x: np.ndarray) -> np.ndarray:
+    y = np.empty((x.shape[1], len(x)), np.float32)
+    for i in range(len(y)):
+        for j in range(len(x)):
+            y[i, j] = x[j, i]
+    return y
+
+
 @njit(cache=True, fastmath=FAST_MATH)
 def _forward(weights: np.ndarray, layers: np.ndarray, x: np.ndarray) -> list[np.ndarray]:
-    """The input, and then each layer's output."""
+    """The input, and then each layer's output. All are `(units, batch)`, so that vectors run along the batch."""
     activations = [x]
     for depth in range(len(layers)):
         outputs, inputs, start, bias_start = layers[depth]
-        y = activations[-1] @ weights[start : start + outputs * inputs].reshape(outputs, inputs).T
-        bias = weights[bias_start : bias_start + outputs]
+        y = np.empty((outputs, x.shape[1]), np.float32)
+        matmul(weights[start : start + outputs * inputs].reshape(outputs, inputs), activations[-1], y)
         floor = np.float32(0 if depth < len(layers) - 1 else -np.inf)
-        for b in range(len(y)):
-            for j in range(outputs):
-                total = y[b, j] + bias[j]
-                y[b, j] = floor if total < floor else total
+        for j in range(outputs):
+            bias = weights[bias_start + j]
+            for b in range(y.shape[1]):
+                total = y[j, b] + bias
+                y[j, b] = floor if total < floor else total
         activations.append(y)
     return activations
 
@@ -137,17 +149,17 @@ def _backward(
     for depth in range(len(layers) - 1, -1, -1):
         outputs, inputs, start, bias_start = layers[depth]
         x, stop = activations[depth], start + outputs * inputs
-        np.dot(delta.T, x, gradient[start:stop].reshape(outputs, inputs))
-        bias = gradient[bias_start : bias_start + outputs]
-        bias[:] = 0
-        for b in range(len(delta)):
-            for j in range(outputs):
-                bias[j] += delta[b, j]
+        matmul(delta, _transposed(x), gradient[start:stop].reshape(outputs, inputs))
+        for j in range(outputs):
+            total = np.float32(0)
+            for b in range(delta.shape[1]):
+                total += delta[j, b]
+            gradient[bias_start + j] = total
         if depth:
-            delta = delta @ weights[start:stop].reshape(outputs, inputs)
-            for b in range(len(delta)):
-                for i in range(inputs):
-                    delta[b, i] = delta[b, i] if x[b, i] > 0 else np.float32(0)
+            delta = matmul(weights[start:stop].reshape(outputs, inputs).T, delta, np.empty_like(x))
+            deltas, units = delta.ravel(), x.ravel()
+            for i in range(len(units)):
+                deltas[i] *= np.float32(units[i] > 0)
 
 
 @njit(cache=True, fastmath=FAST_MATH)
@@ -168,10 +180,11 @@ def _gradient(
 ) -> tuple[float, float, np.ndarray]:
     """`DQN.loss`, and its gradient by hand."""
     batch = len(actions)
-    next_q = _duel(_forward(target, layers, x[batch:])[-1], dueling)
-    choice = _duel(_forward(online, layers, x[batch:])[-1], dueling) if double else next_q
-    activations = _forward(online, layers, x[:batch])
-    q = _duel(activations[-1], dueling)
+    next_x = _transposed(x[batch:])
+    next_q = _duel(_transposed(_forward(target, layers, next_x)[-1]), dueling)
+    choice = _duel(_transposed(_forward(online, layers, next_x)[-1]), dueling) if double else next_q
+    activations = _forward(online, layers, _transposed(x[:batch]))
+    q = _duel(_transposed(activations[-1]), dueling)
     count = q.shape[1]
 
     errors, delta = np.empty(batch, np.float32), np.zeros_like(activations[-1])
@@ -186,10 +199,10 @@ def _gradient(
         loss += weights[b] * slope * (error - slope / 2) if huber else weights[b] * error * error
         value += q[b, actions[b]]
         push = -weights[b] * slope / batch
-        delta[b, actions[b]] = push
+        delta[actions[b], b] = push
         if dueling:
             for a in range(count):
-                delta[b, a] -= push / count
-            delta[b, count] = push
+                delta[a, b] -= push / count
+            delta[count, b] = push
     _backward(online, gradient, layers, activations, delta)
     return loss / batch, value / batch, errors
