@@ -10,6 +10,7 @@ from dqn_runner import machine
 from dqn_runner.build import build_pool, build_trainer, replay_bytes
 from dqn_runner.config.checks import check
 from dqn_runner.config.schema import Config
+from dqn_runner.distributed import plan
 from dqn_runner.envs.make import is_atari
 from dqn_runner.errors import Interrupted, RunError, RunnerError
 from dqn_runner.evaluator import Evaluator
@@ -21,7 +22,7 @@ from dqn_runner.runs.folder import RunFolder, find_run, unique_folder
 from dqn_runner.runs.provenance import provenance
 from dqn_runner.runs.signals import Stop
 from dqn_runner.supervisor import Supervisor
-from dqn_runner.training import Trainee
+from dqn_runner.training import Trainee, Trainer
 
 
 class Prepared(NamedTuple):
@@ -33,7 +34,7 @@ class Prepared(NamedTuple):
 def run(config: Config, overrides: Sequence[str] = (), *, quiet: bool = False) -> dict[str, Any]:
     """Start a run, or continue `config.resume`. `overrides` is what the user typed, for the record."""
     display = Display(quiet)
-    for warning in check(config):
+    for warning in _check(config):
         display.warn(warning)
     with ExitStack() as cleanup:
         stop = cleanup.enter_context(Stop().listening())
@@ -65,24 +66,32 @@ def run(config: Config, overrides: Sequence[str] = (), *, quiet: bool = False) -
 
 
 def preflight(config: Config) -> None:
-    """Make every check that a run makes before it has a folder."""
-    check(config)
+    """Make every check that a run makes before it has a folder, but for those that need Ray running."""
+    _check(config)
     with ExitStack() as cleanup:
-        _prepare(config, None, Display(quiet=True), cleanup)
+        _prepare(config, None, Display(quiet=True), cleanup, trial=True)
+
+
+def _check(config: Config) -> list[str]:
+    return check(config) + (plan.check(config) if config.distributed.name != "none" else [])
 
 
 def _has_nothing_to_do(config: Config, folder: RunFolder, summary: dict[str, Any]) -> bool:
     if summary.get("status") != "finished":
         return False
     saved = folder.read_config()
-    same_end = config.total_steps == saved.total_steps and config.stop_at_return == saved.stop_at_return
+    same_end = config.total_steps == summary.get("total_steps") and config.stop_at_return == saved.stop_at_return
     return same_end or config.total_steps <= summary["steps"]
 
 
-def _prepare(config: Config, loaded: Loaded | None, display: Display, cleanup: ExitStack) -> Prepared:
-    """Build everything, and start it or restore it. Nothing is written."""
-    device = machine.pick_device(config.device)
-    pool = build_pool(config, config.seed, cleanup)
+def _prepare(
+    config: Config, loaded: Loaded | None, display: Display, cleanup: ExitStack, trial: bool = False
+) -> Prepared:
+    """Build everything, and start it or restore it. Nothing is written. A `trial` trains alone, in place of on Ray."""
+    distributed = config.distributed.name != "none"
+    local = plan.server_config(config) if distributed and not trial else config
+    device = machine.pick_device(local.device)
+    pool = build_pool(local, config.seed, cleanup)
     # Sums are split by thread, so an exact resume needs as many threads as before.
     threads = (
         loaded.state["threads"] if loaded and config.threads == "auto" else machine.pick_threads(config, pool.spec)
@@ -92,7 +101,15 @@ def _prepare(config: Config, loaded: Loaded | None, display: Display, cleanup: E
     if config.init_from and not loaded:
         _, saved = read_policy(config.init_from, False, display.warn)
         initialize = partial(load_weights, saved=saved, source=f"init_from={config.init_from}")
-    trainer = build_trainer(config, config.seed, pool, device, cleanup, initialize)
+    if distributed:
+        from dqn_runner.distributed import launch
+
+        network = launch.first_network(config, pool, initialize)
+    trainer: Trainee
+    if distributed and not trial:
+        trainer = launch.build_server(config, pool, network, threads, display, cleanup)
+    else:
+        trainer = build_trainer(config, config.seed, pool, device, cleanup, initialize)
     evaluator = Evaluator(config, pool.spec, device, display)
     cleanup.callback(evaluator.close)
 
@@ -102,7 +119,7 @@ def _prepare(config: Config, loaded: Loaded | None, display: Display, cleanup: E
         facts["atari"] = {key: getattr(config.env, key) for key in ("sticky", "noop_max", "life_loss")}
     display.say(f"{config.agent.target or config.agent.name} on {config.env.id}; {device}, {threads} thread(s)")
     display.say(f"Network: {trainer.network.describe()}; {parameters:,} parameters")
-    if isinstance(trainer.learner.memory, Replay):
+    if isinstance(trainer, Trainer) and isinstance(trainer.learner.memory, Replay):
         size = replay_bytes(config, pool, trainer.network)
         options = ", ".join(config.buffer.options) or "uniform"
         display.say(f"Replay: {options}; {config.buffer.capacity:,} steps, about {size / 1e6:,.0f} MB when full")
@@ -133,7 +150,8 @@ def _supervise(
         display.say(f"Finished at step {trainee.step:,}. Results are in {folder.path}")
     except KeyboardInterrupt as interruption:
         if supervisor:
-            supervisor.write_summary("interrupted")
+            with suppress(OSError):
+                supervisor.write_summary("interrupted")
         outcome = "Saved" if isinstance(interruption, Interrupted) else "Stopped without saving"
         display.say(f"{outcome} at step {trainee.step:,}. Continue with: dqn-run resume={folder.path}")
         raise

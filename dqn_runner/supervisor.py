@@ -125,6 +125,8 @@ class Supervisor:
             row = {"episode_return": episode.score, "episode_length": episode.length}
             row |= {key: value for key, value in episode.info.items() if key not in ("step", "worker", *row)}
             self.log.log(step, row if worker is None else {**row, "worker": worker})
+            if worker is not None:
+                self.log.scalars(step, row)  # under the plain run's tags too, so that their curves overlay
             self._episodes += 1
             self._returns.append(episode.score)
             if "is_success" in episode.info or self._successes:

@@ -199,6 +199,13 @@ class PresetConfig(Section):
 
 class DistributedConfig(Section):
     name: Literal["none", "sync", "async"]
+    workers: PositiveCount = 1
+    backup_workers: Count = 0
+    round_steps: PositiveCount | Literal["auto"] = "auto"
+    weighting: Literal["uniform", "reward"] = "uniform"
+    max_staleness: Count | Literal["auto"] = "auto"
+    max_restarts: Count = 3
+    address: PathText | None = None
 
 
 class Config(Section):

@@ -1,0 +1,1 @@
+"""Parameter-server training on Ray. Only `cluster` and `crew` touch Ray itself."""

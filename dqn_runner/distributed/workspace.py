@@ -1,0 +1,60 @@
+"""The driver's current folder and the user's modules in it, for processes that may not share its disk."""
+
+import importlib.util
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from dqn_runner.targets import allow_local_imports
+
+LARGEST_FILE = 10 << 20
+
+
+@dataclass(frozen=True)
+class Workspace:
+    folder: Path
+    home: str | None  # a private Ray's processes start with another
+    files: dict[Path, bytes]
+
+    @classmethod
+    def here(cls, same_machine: bool) -> "Workspace":
+        """Call it once the env and the network are built, so that the packages that they need are known."""
+        folder = Path.cwd()
+        if same_machine:
+            return cls(folder, str(Path.home()), {})
+        return cls(folder, None, {path.relative_to(folder): path.read_bytes() for path in _module_files(folder)})
+
+    def enter(self, cleanup: ExitStack) -> None:
+        if self.home is not None:
+            os.environ["HOME"] = self.home
+        if self.folder.is_dir():
+            os.chdir(self.folder)
+        if self.files:
+            copy = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="dqn-modules-")))
+            for name, content in self.files.items():
+                (copy / name).parent.mkdir(parents=True, exist_ok=True)
+                (copy / name).write_bytes(content)
+            sys.path.insert(0, str(copy))  # ahead of any older copy on this machine
+
+
+def _module_files(folder: Path) -> Iterator[Path]:
+    """The folder's modules, and those of its packages that are in use. None that an installed one would hide."""
+    allow_local_imports()
+    for entry in folder.iterdir():
+        name = entry.name.removesuffix(".py")
+        if not name.isidentifier() or name in ("dqn_runner", "__main__"):
+            continue
+        if entry.is_dir():
+            places = getattr(sys.modules.get(name), "__path__", ())
+            files = entry.rglob("*") if any(Path(place).resolve() == entry.resolve() for place in places) else ()
+            for path in files:
+                if path.is_file() and path.suffix != ".pyc" and path.stat().st_size <= LARGEST_FILE:
+                    yield path
+        elif entry.suffix == ".py":
+            spec = importlib.util.find_spec(name)
+            if spec and spec.origin and Path(spec.origin).resolve() == entry.resolve():
+                yield entry
