@@ -49,8 +49,6 @@ def configure(library: Library, overrides: Sequence[Override]) -> Config:
     from dqn_runner.runs.folder import find_run
 
     folder, _ = find_run(resume)
-    if library.primary is not None:
-        warn(f"A resumed run keeps its saved config, so {library.primary} is not read. Type the keys to change.")
     saved = folder.read_config()
     config = amend(saved, overrides, folder.read_summary().get("overrides", ()), folder.path)
     _check_run_dir(config, folder.path)

@@ -40,6 +40,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 0
 
     resume = api.resume_path(parse(text for text in args.overrides if split(text)[1] == "resume"))
+    if resume and library.primary:
+        api.warn(f"A resume keeps the saved config, so {library.primary} is not read. Type the keys to change.")
     sweep = resume if resume is not None and is_sweep(resume) else None
     if sweep or args.multirun:
         if args.cfg:

@@ -32,6 +32,11 @@ def compose_from(library: Library, overrides: Sequence[Override]) -> Config:
     for override in overrides:
         if is_sweep_setting(override.key):
             raise InputError(f"{override.text} only applies to a sweep. Add -m, or leave it out.")
+        group, _, name = override.key.partition(".")
+        if name == "name" and group in GROUPS and group != "env":
+            raise InputError(
+                f"{override.text} would leave out that option's own settings. Use {group}={override.value}."
+            )
         if within(override.key, "hydra") and not within(override.key, *_HYDRA_KEYS):
             raise InputError(f"dqn-run has no key {override.key}. For Hydra's features, see dqn-run --help.")
     selection = assemble(library, overrides)

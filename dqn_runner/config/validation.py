@@ -18,7 +18,6 @@ from dqn_runner.errors import InputError, did_you_mean
 
 _PATH_KEYS = (("run_dir",), ("resume",), ("init_from",), ("buffer", "preload"))
 _CONDITIONS = ("agent", "network", "optimizer", "exploration", "buffer", "preset")
-_RECIPES = ("nature", "rainbow", "r2d2", "laptop")
 
 
 class BadKey(InputError):
@@ -97,7 +96,7 @@ def explain(error: ValidationError, known: Collection[str], prefix: str = "") ->
     key = max((name for name in known if within(key, name)), key=len, default=key)
     demands = [
         "Input should be a whole number"
-        if fault["type"].startswith("int_")
+        if fault["type"] in ("int_type", "int_parsing", "int_from_float")
         else fault["msg"].removeprefix("Value error, ")
         for fault in faults
         if within(prefix + ".".join(map(str, fault["loc"])), key) and fault["input"] == first["input"]
@@ -111,6 +110,10 @@ def explain(error: ValidationError, known: Collection[str], prefix: str = "") ->
         demand = "it should be auto, cpu, cuda, cuda:N or mps"
     elif first["type"] in ("list_type", "tuple_type"):
         demand = f"it should be a list, as in '{key}=[{first['input']}]'"
+    elif first["type"] == "missing":
+        demand = "it needs more entries"
+    elif first["type"] == "int_parsing_size":
+        demand = "it is too large"
     elif first["type"] in ("model_type", "dict_type"):
         demand = "it should be a mapping of keys to values"
     shown = "null" if first["input"] is None else repr(first["input"])
@@ -159,7 +162,7 @@ def _check_tuning(where: str, tuning: Any, tunable: Collection[str], presets: Co
     if dotted := _dotted(values):
         raise BadKey(where, f"{where} has the key '{dotted}'. In YAML, nest its parts in place of the dots.")
     if presets is not None and isinstance(values.get("when"), dict):
-        options = [*presets, *_RECIPES, *(option for group in _CONDITIONS for option in builtin.options(group))]
+        options = [*presets, *(option for group in _CONDITIONS for option in builtin.options(group))]
         for option, entry in values.pop("when").items():
             key = f"{where}.when.{option}"
             if option not in options:

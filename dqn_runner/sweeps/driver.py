@@ -155,7 +155,7 @@ class _Sweep:
         jobs = self._manifest.jobs
         with self._noting_signals(), contextlib.closing(self._view):
             self._manifest.write(self._folder)
-            self._view.say(f"Sweep of {self._manifest.size} jobs in {self._folder}")
+            self._view.say(f"Sweep folder: {self._folder}; {self._manifest.size} job(s)")
             self._run_jobs(jobs)
             while self._search and not self._signals and (batch := self._search.next_batch(self._history())):
                 jobs.extend(batch)

@@ -15,6 +15,7 @@ from dqn_runner.sweeps import settings
 from dqn_runner.sweeps.axes import Axis, grid, read_axis, unwrapped
 from dqn_runner.sweeps.manifest import Job, Manifest
 
+_SECTIONS = ("sweep", "launcher", "sweeper")
 OBJECTIVES = (
     *("eval_return_mean", "eval_return_std", "eval_success_rate", "best_eval_return_mean", "recent_return"),
     *("steps", "updates", "episodes", "train_seconds", "steps_per_second"),
@@ -29,6 +30,8 @@ def new_sweep(library: Library, texts: Sequence[str]) -> tuple[Manifest, Path | 
     first = [axis.at(axis.extremes[0]) for axis in typed]
     raw = assemble(library, parse([*first, *own])).data
     hydra = resolve(raw, ["hydra"])["hydra"]
+    if not isinstance(hydra, dict) or not all(isinstance(hydra.get(key, {}), dict) for key in _SECTIONS):
+        raise InputError("hydra.sweep, hydra.launcher and hydra.sweeper hold keys. Choose as in hydra/launcher=joblib.")
 
     sweeper = settings.read_sweeper(hydra["sweeper"])
     keys = {axis.key for axis in typed}
@@ -50,7 +53,7 @@ def new_sweep(library: Library, texts: Sequence[str]) -> tuple[Manifest, Path | 
 
     # A run_dir that is the same for every job can only mean the sweep's folder.
     asked = {job.config["run_dir"] for job in jobs if job.config} - {None}
-    asked |= {settings.read_folder(hydra.get("sweep") or {})} - {None}
+    asked |= {settings.read_folder(hydra.get("sweep", {}))} - {None}
     if len(asked) > 1:
         raise InputError(
             "A sweep numbers its jobs' folders. Leave run_dir out, and name the sweep with hydra.sweep.dir."

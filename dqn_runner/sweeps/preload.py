@@ -1,5 +1,8 @@
 """What the fork server does once, so that no job has to. Nothing here may start a thread or touch a GPU."""
 
+import atexit
+import os
+
 from numba.core.registry import cpu_target
 
 import dqn_runner.runner
@@ -8,3 +11,10 @@ import dqn_runner.sweeps.pool  # noqa: F401
 # Numba fills these tables when a kernel is first called, cached or not, which takes most of a second.
 cpu_target.typing_context.refresh()
 cpu_target.target_context.refresh()
+
+
+@atexit.register
+def _leave_at_once(server: int = os.getpid()) -> None:
+    """The server has nothing to save, and unloading PyTorch would keep the command waiting for a second."""
+    if os.getpid() == server:
+        os._exit(0)

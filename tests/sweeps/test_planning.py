@@ -53,6 +53,7 @@ def test_a_file_can_hold_the_whole_sweep(tmp_path):
         ("buffer=uniform,priortized", "Did you mean prioritized?"),
         ("agent=dqn,qr agent.atoms=11", "only exists with agent=c51"),
         ("seed=1,2 seed=3", "set the same key"),
+        ("hydra.launcher=joblib", "hydra/launcher=joblib"),
         ("seed=range(0)", "no values"),
         ("seed=range(1000000000)", "more than 10,000 jobs"),
         ("optimizer.lr=interval(0.1,1)", "hydra/sweeper=optuna"),
