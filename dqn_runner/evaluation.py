@@ -15,6 +15,8 @@ from dqn_runner.policy import Policy
 from dqn_runner.runs.signals import Stop
 from dqn_runner.seeding import isolated, stream
 
+RISK_LEVELS = tuple(i / 20 for i in range(1, 21))
+
 
 class Watcher(Protocol):
     """Something that follows an evaluation, such as a video."""
@@ -45,6 +47,15 @@ class Evaluation:
             values["success_rate"] = float(np.mean([episode.info.get("is_success", 0) for episode in self.episodes]))
         return values
 
+    def risk(self) -> dict[str, dict[str, float]]:
+        """By level α: the best (`var`) and the mean (`cvar`) of the worst α share of the returns."""
+        returns = sorted(self.returns)
+        tails = {str(level): returns[: max(1, round(level * len(returns)))] for level in RISK_LEVELS}
+        return {
+            "var": {level: tail[-1] for level, tail in tails.items()},
+            "cvar": {level: float(np.mean(tail)) for level, tail in tails.items()},
+        }
+
 
 def evaluation_pool(config: EnvConfig, render_mode: str | None = None) -> EnvPool:
     """One env whose steps carry its own rewards and ends, not those that learning sees."""
@@ -60,7 +71,7 @@ def evaluate(
     watchers: Sequence[Watcher] = (),
     stop: Stop | None = None,
 ) -> Evaluation:
-    """Play `config.episodes` in an `evaluation_pool`. The result depends on the seed alone, and no stream is disturbed."""
+    """Play `config.episodes` in an `evaluation_pool`. The seed alone decides the result; no stream is disturbed."""
     rng, episodes, capped = stream(seed, "actions"), [], 0
     samples = policy.agent.on_policy and not config.deterministic
     with isolated(seed):
@@ -87,6 +98,8 @@ def evaluate(
                     break
             else:
                 capped += 1
-                episodes.append(Episode(score, config.max_steps, True, {}))
+                success = step.info.get("is_success")
+                info = {} if success is None else {"is_success": float(np.asarray(success).item())}
+                episodes.append(Episode(score, config.max_steps, True, info))
                 pool.restart(0)
     return Evaluation(episodes, capped)

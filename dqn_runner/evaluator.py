@@ -13,10 +13,13 @@ from dqn_runner.evaluation import evaluate, evaluation_pool
 from dqn_runner.policy import Policy, pack_policy
 from dqn_runner.runs import archive
 from dqn_runner.runs.console import Display
+from dqn_runner.runs.files import replacing
+from dqn_runner.runs.folder import RunFolder
 from dqn_runner.runs.metrics import MetricsLog
 from dqn_runner.runs.signals import Stop
 from dqn_runner.seeding import derive_seed, isolated
 from dqn_runner.training import Trainee
+from dqn_runner.video.clips import Clips
 
 
 class Evaluator:
@@ -28,28 +31,38 @@ class Evaluator:
         self._best: dict[str, Any] | None = None
         self._latest_mean: float | None = None
         self._pool: EnvPool | None = None
+        self._clips: Clips | None = None
         if config.eval.episodes:
             with isolated(config.seed):
                 self._policy = Policy(config, spec, device)
+                self._clips = Clips(config) if config.eval.video else None
                 self._pool = evaluation_pool(config.env)
 
     def periodic(self, trainee: Trainee, log: MetricsLog, stop: Stop) -> dict[str, Any]:
-        metrics = self._evaluate("Evaluation", trainee, log, stop)
+        metrics = self._evaluate(trainee, log, stop, closing=False)
         self._latest_mean = metrics["eval_return_mean"]
         return metrics
 
     def closing(self, trainee: Trainee, log: MetricsLog, stop: Stop) -> dict[str, Any]:
         """On fresh episodes, so that stopping at a lucky evaluation does not flatter the result."""
-        return self._evaluate("Closing evaluation", trainee, log, stop)
+        return self._evaluate(trainee, log, stop, closing=True)
 
     def reached(self, goal: float | None) -> bool:
         return goal is not None and self._latest_mean is not None and self._latest_mean >= goal
 
-    def _evaluate(self, title: str, trainee: Trainee, log: MetricsLog, stop: Stop) -> dict[str, Any]:
+    def _evaluate(self, trainee: Trainee, log: MetricsLog, stop: Stop, closing: bool) -> dict[str, Any]:
         assert self._pool is not None
         config, step = self._config, trainee.step
         self._policy.network.load_state_dict(trainee.network.state_dict())
-        result = evaluate(self._policy, self._pool, config.eval, derive_seed(config.seed, title, step), stop=stop)
+        title = "Closing evaluation" if closing else "Evaluation"
+        seed = derive_seed(config.seed, title, step)
+        result = evaluate(self._policy, self._pool, config.eval, seed, stop=stop)
+        if self._clips:
+            gif, height, width = self._clips.film(self._policy, seed, stop)
+            log.image(step, "final/video" if closing else "eval_video", gif, height, width)
+            self._videos.mkdir(exist_ok=True)
+            with replacing(self._videos / ("final.gif" if closing else f"step_{step:010d}.gif"), durable=False) as file:
+                file.write(gif)
         metrics = result.metrics()
         mean = metrics["return_mean"]
         if self.best_mean is None or mean >= self.best_mean:
@@ -70,7 +83,7 @@ class Evaluator:
 
     def restore(self, state: Mapping[str, Any] | None, best_file: Path) -> None:
         """Go back to a checkpoint's state, or to none, and put the file of the best policy back with it."""
-        self._best_file = best_file
+        self._best_file, self._videos = best_file, RunFolder(best_file.parents[1]).videos
         if state:
             self.best_mean, self._best, self._latest_mean = state["best_mean"], state["best"], state["latest_mean"]
         if self._best:
@@ -81,3 +94,5 @@ class Evaluator:
     def close(self) -> None:
         if self._pool is not None:
             self._pool.close()
+        if self._clips is not None:
+            self._clips.close()

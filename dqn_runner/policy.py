@@ -1,5 +1,6 @@
 """A trained policy, apart from its training."""
 
+import os
 import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -47,6 +48,9 @@ class Policy:
 
     def act(self, obs: Any, info: Mapping[str, Any] | None = None) -> Any:
         """The best action. With `env.action_mask`, pass the env's `info` too, and only allowed actions are chosen."""
+        mask = self.spec.field(ACTION_MASK)
+        if info is None and mask is not None and not mask.path:
+            warnings.warn("Without info, the action mask is not obeyed. Call policy.act(obs, info).", stacklevel=2)
         values = self._see(obs, info, "act")
         return self._codec.action(greedy(values[None], self._stack.obs.get(ACTION_MASK))[0])
 
@@ -75,8 +79,12 @@ class Policy:
 def load_policy(run: str | Path, best: bool = False, device: str = "cpu") -> Policy:
     """The newest policy of a run, or its best. `run` may also name a checkpoint or a snapshot in it."""
     config, saved = read_policy(run, best, warnings.warn)
-    policy = Policy(config, Spec.from_dict(saved["spec"]), pick_device(device))
-    load_weights(policy.network, saved, str(run))
+    return restore_policy(config, saved, pick_device(device), str(run))
+
+
+def restore_policy(config: Config, saved: Mapping[str, Any], device: torch.device, source: str) -> Policy:
+    policy = Policy(config, Spec.from_dict(saved["spec"]), device)
+    load_weights(policy.network, saved, source)
     policy.step = saved["step"]
     return policy
 
@@ -96,7 +104,9 @@ def read_policy(run: str | Path, best: bool, notify: Callable[[str], None]) -> t
     for path in [checkpoints.best] if best else [named] if named else checkpoints.newest_first():
         try:
             saved = checkpoints.read_policy(path) if path.is_dir() else archive.read(path)
-        except archive.Damaged as fault:
+        except (archive.Damaged, FileNotFoundError) as fault:
+            if not (best or named or os.path.lexists(path)):  # a live run has replaced it with a newer one
+                return read_policy(run, best, notify)
             faults.append(fault)
             continue
         if "weights" not in saved:
@@ -114,6 +124,7 @@ def load_weights(network: Network, saved: Mapping[str, Any], source: str) -> Non
     if name := next((name for name in {**own, **theirs} if own.get(name) != theirs.get(name)), None):
         raise InputError(
             f"The weights of {source} do not fit this network: {name} is {theirs.get(name, 'absent')} there and "
-            f"{own.get(name, 'absent')} here. Use the same network, agent and exploration, and an env with the same spaces."
+            f"{own.get(name, 'absent')} here. Use the same network, agent and exploration, "
+            "and an env with the same spaces."
         )
     network.load_state_dict(saved["weights"])

@@ -1,0 +1,1 @@
+"""Episodes as files: recording them, and filling a replay from them."""

@@ -1,0 +1,101 @@
+"""From a trace to the frames and steps that live play would have given."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dqn_runner.config.schema import Config
+from dqn_runner.envs.make import is_atari
+from dqn_runner.envs.spaces import Codec
+from dqn_runner.envs.spec import ACTION_MASK, Episode, Frame, Spec, Step
+from dqn_runner.errors import RunnerError
+from dqn_runner.traces.columns import Columns, array_name
+from dqn_runner.traces.layout import STEP_INFO
+from dqn_runner.traces.sources import Trace
+
+
+class Span(NamedTuple):
+    """Where an episode lies in a trace."""
+
+    steps: range
+    first: int  # the row of its first observation
+    whole: bool  # the observation that its last step led to is there too
+
+
+class Played(NamedTuple):
+    first: Frame
+    actions: list[int]
+    steps: list[Step]
+
+
+class Episodes:
+    def __init__(self, trace: Trace, config: Config, spec: Spec) -> None:
+        self._config, self._spec, self._codec = config, spec, Codec(spec)
+        self._columns = columns = Columns(trace)
+        self._actions, self._rewards = columns.actions(spec), columns.rewards()
+        self._terminated = columns.flags("terminations")
+        ended = self._terminated | (columns.flags("truncations") if "truncations" in columns else False)
+        self._infos = {
+            key: (columns.step_texts if absent == "" else columns.flags)(key).tolist()
+            for key, absent in STEP_INFO.items()
+            if key in columns
+        }
+        atari = is_atari(config.env)
+        self._observations = [columns.observations(field, atari) for field in spec.fields]
+        self._spans = self._split(ended)
+        self.steps = columns.steps
+
+    def __iter__(self) -> Iterator[Played]:
+        # A true end needs no successor, except that hindsight reads the achieved goal from it.
+        needs_successor = self._config.buffer.her and self._spec.has_goals
+        for steps, first, whole in self._spans:
+            frames = [self._frame(first + t, last=t == len(steps)) for t in range(len(steps) + whole)]
+            if not whole and self._terminated[steps[-1]] and not needs_successor:
+                frames.append(frames[-1])
+            if kept := steps[: len(frames) - 1]:
+                played = [self._step(t, frame) for t, frame in zip(kept, frames[1:], strict=True)]
+                episode = Episode(float(self._rewards[kept].sum()), len(kept), not self._terminated[kept[-1]], {})
+                if "is_success" in played[-1].info:
+                    episode.info["is_success"] = float(played[-1].info["is_success"])
+                played[-1] = played[-1]._replace(episode=episode)
+                yield Played(frames[0], self._actions[kept.start : kept.stop], played)
+
+    def _split(self, ended: np.ndarray) -> list[Span]:
+        steps = len(ended)
+        stops = [*(np.flatnonzero(ended[:-1]) + 1).tolist(), steps] if steps else []
+        names, rows = [array_name(field) for field in self._spec.fields], len(self._observations[0])
+        if rows not in (steps, steps + 1, steps + len(stops)):
+            self._columns.refuse(
+                names[0],
+                f"has {rows} rows for {steps} steps in {len(stops)} episode(s). Give one for each step, and one more "
+                "at the end of each episode. Mark an episode that was cut off in 'truncations'.",
+            )
+        for name, values in zip(names, self._observations, strict=True):
+            if len(values) != rows:
+                self._columns.refuse(name, f"has {len(values)} rows, but '{names[0]}' has {rows}. Give as many.")
+        each = rows == steps + len(stops)
+        return [
+            Span(range(start, stop), start + i * each, each or (stop == steps and rows > steps))
+            for i, (start, stop) in enumerate(zip([0, *stops], stops, strict=False))
+        ]
+
+    def _frame(self, row: int, last: bool) -> Frame:
+        root: dict[Any, Any] = {"info": {}}
+        for field, values in zip(self._spec.fields, self._observations, strict=True):
+            *parents, key = ("info", ACTION_MASK) if field.kind == "mask" and not field.path else ("obs", *field.path)
+            node = root
+            for parent in parents:
+                node = node.setdefault(parent, {})
+            node[key] = values[row]
+        try:
+            return self._codec.encode(root["obs"], root["info"], last)
+        except RunnerError as error:  # too long a text, or a mask that allows nothing
+            suspects = [array_name(field) for field in self._spec.fields if field.kind in ("text", "mask")]
+            self._columns.refuse("' or '".join(suspects), f"is wrong in row {row}. {error}")
+
+    def _step(self, t: int, frame: Frame) -> Step:
+        env, reward = self._config.env, float(self._rewards[t])
+        info = {key: values[t] for key, values in self._infos.items()}
+        terminal = bool(self._terminated[t] or (env.life_loss and info.get("life_lost")))
+        return Step(frame, max(-1.0, min(1.0, reward)) if env.clip_rewards else reward, terminal, info)

@@ -1,0 +1,51 @@
+"""`buffer.preload`: filling a new run's replay from traces."""
+
+from pathlib import Path
+
+import numpy as np
+
+from dqn_runner.config.schema import Config
+from dqn_runner.envs.spec import Spec
+from dqn_runner.errors import InputError
+from dqn_runner.replay.buffer import Replay
+from dqn_runner.traces.episodes import Episodes
+from dqn_runner.traces.layout import OBSERVATIONS
+from dqn_runner.traces.sources import read_traces
+
+_CORE = {OBSERVATIONS, "actions", "rewards", "terminations"}
+
+
+def preload(config: Config, spec: Spec, replay: Replay) -> str:
+    """Add every episode, each to the emptiest ring, and leave none open. Returns one line for the user."""
+    source, store = str(config.buffer.preload), replay.store
+    found = steps = episodes = 0
+    strays = []
+    for trace in read_traces(source):
+        if not _CORE & trace.arrays.keys() and Path(source).is_dir():
+            strays.append(Path(trace.origin).name)
+            continue
+        reader = Episodes(trace, config, spec)
+        found += reader.steps
+        for episode in reader:
+            env = int(np.argmin(store.written))
+            replay.begin(env, episode.first)
+            for action, step in zip(episode.actions, episode.steps, strict=True):
+                replay.add(env, action, step)
+            steps, episodes = steps + len(episode.steps), episodes + 1
+    if not steps:
+        raise InputError(
+            f"buffer.preload={source} holds no usable step. A trace needs observations, actions, rewards and "
+            "terminations, and T steps come with T+1 observations."
+        )
+
+    notes = [f"Preloaded {steps:,} steps in {episodes:,} episode(s) from {source}."]
+    if found > steps:
+        notes.append(f"Left out {found - steps:,} last step(s) whose next observation is missing.")
+    if strays:
+        notes.append(f"Skipped {len(strays)} file(s) with no trace, such as {strays[0]}.")
+    if max(store.written) > store.size:
+        notes.append(
+            f"They do not fit in buffer.capacity={config.buffer.capacity}, so the oldest were overwritten; "
+            f"{(max(store.written) + replay.layout.behind) * store.num_envs} would hold them all."
+        )
+    return " ".join(notes)

@@ -1,0 +1,113 @@
+"""Writing an evaluation's episodes as traces."""
+
+import io
+import itertools
+import re
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from dqn_runner.config.schema import EnvConfig, Pluggable
+from dqn_runner.envs.spec import ACTION_MASK, Step
+from dqn_runner.errors import InputError, RunError
+from dqn_runner.traces.layout import FORMAT_VERSION, MASKS, STEP_INFO, leaves
+
+Columns = dict[str, list[Any]]
+
+
+class Recorder:
+    """Watches an evaluation in an env built from `tapped`, and writes a file for each episode."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._episodes: list[Columns] = []
+
+    def tapped(self, config: EnvConfig) -> EnvConfig:
+        tap = Pluggable.model_validate({"_target_": f"{__name__}.{Tap.__name__}", "sink": self._episodes.append})
+        return config.model_copy(update={"wrappers": [*config.wrappers, tap]})
+
+    def open(self) -> int:
+        """Make the folder. Returns how many recorded episodes it holds already."""
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=self._folder).close()
+            names = [re.fullmatch(r"episode_(\d+)\.npz", path.name) for path in self._folder.iterdir()]
+        except OSError as error:
+            raise InputError(f"--record cannot write to {self._folder} ({error.strerror}). Name a folder.") from error
+        taken = [int(name[1]) for name in names if name]
+        self._numbers = itertools.count(max(taken, default=-1) + 1)
+        return len(taken)
+
+    def before_step(self, pool: object, values: np.ndarray, action: int) -> None:
+        pass
+
+    def after_step(self, action: int, step: Step, over: bool) -> None:
+        if not over:
+            return
+        columns = self._episodes.pop()
+        if step.episode is None:
+            columns["truncations"][-1] = True
+        for key, absent in STEP_INFO.items():
+            values = columns.pop(key)
+            if any(value is not None for value in values):
+                columns[key] = [type(absent)(value or absent) for value in values]
+        arrays: dict[str, Any] = {name: np.array(rows) for name, rows in columns.items()}
+        content = io.BytesIO()
+        np.savez_compressed(content, format_version=FORMAT_VERSION, **arrays)
+        self._write(content.getvalue())
+
+    def _write(self, content: bytes) -> None:
+        for number in self._numbers:
+            path = self._folder / f"episode_{number:06d}.npz"
+            try:
+                with path.open("xb") as file:
+                    file.write(content)
+                return
+            except FileExistsError:  # another recording shares the folder
+                continue
+            except OSError as error:
+                path.unlink(missing_ok=True)
+                raise RunError(f"Cannot write {path} ({error.strerror}). The episodes before it are whole.") from error
+
+
+class Tap(gym.Wrapper):
+    """Copies what the env gives and takes, before any of it is encoded. `sink` gets each episode at its first step."""
+
+    def __init__(self, env: gym.Env, sink: Callable[[Columns], None]) -> None:
+        super().__init__(env)
+        self._sink = sink
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        obs, info = self.env.reset(seed=seed, options=options)
+        self._columns: Columns = defaultdict(list)
+        self._observe(obs, info)
+        return obs, info
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        columns = self._columns
+        if "actions" not in columns:
+            self._sink(columns)
+        columns["actions"].append(np.array(action))
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        columns["rewards"].append(float(reward))
+        columns["terminations"].append(bool(terminated))
+        columns["truncations"].append(bool(truncated))
+        for key in STEP_INFO:
+            columns[key].append(info.get(key))
+        self._observe(obs, info)
+        return obs, reward, terminated, truncated, info
+
+    def _observe(self, obs: Any, info: dict[str, Any]) -> None:
+        columns = self._columns
+        for name, space, value in leaves(self.observation_space, obs):
+            columns[name].append(value if isinstance(value, str) else np.array(value, space.dtype))
+        mask = info.get(ACTION_MASK)
+        if MASKS in columns:
+            columns[MASKS].append(np.ones_like(columns[MASKS][0]) if mask is None else np.array(mask, bool))
+        elif mask is not None and "actions" not in columns:
+            columns[MASKS].append(np.array(mask, bool))

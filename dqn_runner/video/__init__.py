@@ -1,0 +1,1 @@
+"""Episodes as pictures: the Q-value view, in a file or a window."""
