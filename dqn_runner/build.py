@@ -127,6 +127,8 @@ def _build_learner(
     config: Config, seed: int, pool: EnvPool, agent: Agent, network: Network, cleanup: ExitStack
 ) -> Learner:
     target = network if agent.on_policy else copy.deepcopy(network)
+    if not agent.on_policy:
+        target.encoder.eval()  # a user's dropout or batch norm must not shake the targets
     weights = Weights(network)
     target_weights = weights if agent.on_policy else Weights(target)
     gradient = _build_gradient(config, agent, network, weights, target, target_weights)

@@ -1,4 +1,11 @@
 name: cartpole
 id: CartPole-v1
 tuned:
-  total_steps: 50000
+  total_steps: 60000
+  network: {hidden: [128, 128]}
+  adam: {lr: 2e-3}
+  optimizer: {schedule: {name: linear, steps: 60000, final: 0.05}}
+  exploration: {end: 0.04, steps: 8000}
+  agent: {train_every: 128, updates: 64, target_every: 128}
+  c51: {v_min: 0, v_max: 100}
+  eval: {every: 2500}

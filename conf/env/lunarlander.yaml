@@ -1,3 +1,13 @@
 # Needs the box2d extra.
 name: lunarlander
 id: LunarLander-v3
+tuned:
+  total_steps: 200000
+  network: {hidden: [128, 128], dueling: true}
+  buffer: {capacity: 100000}
+  adam: {lr: 1e-3}
+  optimizer: {schedule: {name: linear, steps: 200000, final: 0.1}}
+  exploration: {end: 0.05, steps: 20000}
+  agent: {gamma: 0.995, batch_size: 128, train_every: 4, updates: 2, target_every: 250, loss: mse}
+  c51: {v_min: -200, v_max: 200}
+  eval: {every: 10000}

@@ -94,7 +94,7 @@ class DescriberConfig(Section):
     updates: PositiveCount
     lr: Positive
     accuracy: Share
-    capacity: Annotated[int, Field(ge=10)]
+    capacity: Annotated[int, Field(ge=50)]
 
 
 class SequenceConfig(Section):

@@ -1,0 +1,170 @@
+"""The learning experiments: what is run, and what is read from each run."""
+
+import io
+import json
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from dqn_runner.cli.evaluate import main as dqn_eval
+
+FOLDER = Path("outputs/results")
+TRACES = FOLDER / "mountaincar-traces"
+
+Measure = Callable[[Path], float]
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str  # its folder
+    overrides: str
+    seeds: int
+    panel: str  # rows of one panel share a plot
+    reference: str = ""
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    title: str
+    method: str
+    rows: Sequence[Row]
+    columns: dict[str, Measure]
+    curve: str = "eval_return_mean"
+    prepare: Callable[[], None] = field(default=lambda: None)
+
+
+def evaluate(run: Path, flags: str) -> dict[str, Any]:
+    with redirect_stdout(io.StringIO()) as printed:
+        if dqn_eval([str(run), "--json", *flags.split()]):
+            raise SystemExit(f"dqn-eval failed on {run}")
+    return json.loads(printed.getvalue())
+
+
+def fresh(flags: str, key: str = "return_mean", scale: float = 1) -> Measure:
+    return lambda run: scale * evaluate(run, flags)[key]
+
+
+def success(flags: str = "") -> Measure:
+    return fresh(f"--episodes 1000 {flags}", "success_rate", 100)
+
+
+def summary(key: str) -> Measure:
+    return lambda run: json.loads((run / "summary.json").read_text())[key]
+
+
+def took_the_risk(run: Path) -> float:
+    returns = evaluate(run, "--episodes 100")["returns"]
+    return 100 * sum(value != 1 for value in returns) / len(returns)
+
+
+def record_traces() -> None:
+    if not TRACES.exists():
+        evaluate(FOLDER / "mountaincar" / "0", f"--best --episodes 30 --epsilon 0.05 --record {TRACES}")
+
+
+GROUPS = "agent=c51", "agent=qr", "agent=a2c", "exploration=noisy", "exploration=param_noise", "preset=rainbow"
+
+TABLES = [
+    Table(
+        "classic",
+        "Classic control",
+        "Each run's best policy, scored greedily on 100 fresh episodes. The reference is the RL Baselines3 Zoo's DQN.",
+        [
+            Row("cartpole", "env=cartpole", 5, "CartPole", "500 at 50k steps"),
+            Row("acrobot", "env=acrobot", 5, "Acrobot", "-76.6 at 100k"),
+            Row("mountaincar", "env=mountaincar", 5, "MountainCar", "-100.8 at 120k"),
+            Row("lunarlander", "env=lunarlander", 5, "LunarLander", "154 at 100k"),
+        ],
+        {"Return": fresh("--best --episodes 100")},
+    ),
+    Table(
+        "agents",
+        "Agents and exploration",
+        "Only the group is chosen. A run stops at the first evaluation that reaches its goal, so the steps say how soon.",
+        [
+            Row(f"{env}-{group.partition('=')[2]}", f"env={env} {group} stop_at_return={goal}", 3, panel)
+            for env, goal, panel in (("cartpole", 475, "CartPole"), ("acrobot", -119, "Acrobot"))
+            for group in GROUPS
+        ],
+        {"Best evaluation": summary("best_eval_return_mean")},
+    ),
+    Table(
+        "replay",
+        "Hindsight and recurrence",
+        "The final policy on 1,000 fresh episodes. Bit-flip has 15 bits; on the memory task, chance is 50%.",
+        [
+            Row("bitflip-her", "env=bitflip buffer=her", 3, "Bit-flip"),
+            Row("bitflip-uniform", "env=bitflip buffer=uniform", 3, "Bit-flip"),
+            Row("memory-recurrent", "env=memory buffer=recurrent", 3, "Memory"),
+            Row("memory-uniform", "env=memory buffer=uniform", 3, "Memory"),
+        ],
+        {"Success, %": success()},
+        curve="eval_success_rate",
+    ),
+    Table(
+        "fetch",
+        "Hindsight for language",
+        "The final policy on 1,000 fresh episodes, with missions that it trained on and with the two held out.",
+        [Row(f"fetch-{name}", f"env=fetch buffer={name}", 3, "Fetch") for name in ("uniform", "her", "learned_her")],
+        {"Seen, %": success(), "Held out, %": success("env.kwargs.split=held_out")},
+        curve="eval_success_rate",
+    ),
+    Table(
+        "chain",
+        "Parameter noise on the 20-state chain",
+        "The far end pays 10 an episode, the near end 0.027. A run stops once its greedy policy gets the 10.",
+        [
+            Row(f"chain-{name}", f"env=chain exploration={name} stop_at_return=9.99", 3, "Chain")
+            for name in ("param_noise", "linear")
+        ],
+        {"Best evaluation": summary("best_eval_return_mean")},
+    ),
+    Table(
+        "gamble",
+        "Risk",
+        "The safe action pays 1. The risky one pays 4 with probability 0.8 and otherwise -6, so its mean is 2 and its "
+        "CVaR is 4 - 2/alpha: it is the better one above alpha = 2/3.",
+        [
+            *(Row(f"gamble-{a}", f"env=gamble agent=cvar agent.alpha={a}", 3, "") for a in (0.25, 0.6, 0.75, 1.0)),
+            Row("gamble-dqn", "env=gamble agent=dqn", 3, ""),
+        ],
+        {"Risky choices, %": took_the_risk},
+    ),
+    Table(
+        "traces",
+        "Learning from traces",
+        "The traces are 30 episodes of the best policy of MountainCar's seed 0 above, at epsilon 0.05. "
+        "A run stops at the first evaluation of -130 or better.",
+        [
+            Row(f"traces-{name}", f"env=mountaincar eval.every=2500 stop_at_return=-130 {extra}", 3, "MountainCar")
+            for name, extra in (("with", f"buffer.preload={TRACES}"), ("without", ""))
+        ],
+        {"Best evaluation": summary("best_eval_return_mean")},
+        prepare=record_traces,
+    ),
+    Table(
+        "pixels",
+        "MinAtar and ViZDoom",
+        "The final policy on 100 fresh episodes. MinAtar's reference is its authors' DQN, a training return at "
+        "epsilon 0.1 read from their plot.",
+        [
+            Row("minatar", "env=minatar", 3, "MinAtar Breakout", "about 8.3 at 500k steps"),
+            Row("vizdoom", "env=vizdoom", 3, "ViZDoom Basic"),
+        ],
+        {"Return": fresh("--episodes 100"), "Random policy": fresh("--episodes 30 --epsilon 1")},
+    ),
+    Table(
+        "atari",
+        "Atari with `preset=laptop`",
+        "The best policy on 30 fresh whole games: unclipped scores, no sticky actions, up to 30 no-ops at the start, "
+        "epsilon 0.01, at most 108,000 frames. Random and human scores are those of Wang et al., 2016.",
+        [
+            Row("pong", "env=pong preset=laptop threads=1", 1, "Pong", "random -20.7, human 14.6"),
+            Row("breakout", "env=breakout preset=laptop threads=1", 1, "Breakout", "random 1.7, human 30.5"),
+        ],
+        {"Score": fresh("--best --episodes 30")},
+    ),
+]

@@ -1,0 +1,83 @@
+"""docs/results.md, from the runs of the learning experiments."""
+
+import json
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from benchmarks.experiments import FOLDER, TABLES, Row, Table
+from benchmarks.hardware import hardware
+
+INTRODUCTION = """# Learning results
+
+`make results` runs these experiments and writes this page; `make results ARGS=fetch` runs one table.
+Each row is `dqn-run` with the overrides shown and seeds from 0 up, which were not used for tuning. A cell has the
+median, and then each seed's value. Curves show each seed's periodic evaluations.
+
+Times are training time on one thread, on {hardware}, with other runs beside it. They show
+what a run costs; [benchmarks.md](benchmarks.md) has the speed of a run that has the machine to itself.
+"""
+
+
+def write_page(page: Path) -> None:
+    sections = [INTRODUCTION.format(hardware=hardware())]
+    for table in TABLES:
+        sections.append(f"## {table.title}\n\n{table.method}\n\n{_markdown(table)}")
+        if _plot(table, page.parent / "images" / f"{table.name}.png"):
+            sections.append(f"![Learning curves](images/{table.name}.png)\n")
+    page.write_text("\n".join(sections))
+
+
+def _runs(row: Row) -> list[Path]:
+    folders = [FOLDER / row.name / str(seed) for seed in range(row.seeds)]
+    return [folder for folder in folders if (folder / "measured.json").exists()]
+
+
+def _markdown(table: Table) -> str:
+    referenced = any(row.reference for row in table.rows)
+    header = ["Overrides", *table.columns, "Steps", "Time, s", *(["Reference"] if referenced else [])]
+    lines = [header, ["---"] * len(header)]
+    for row in table.rows:
+        runs = [_read(run / "summary.json") | _read(run / "measured.json") for run in _runs(row)]
+        cells = [_cell([run[key] for run in runs], "{:,.1f}") for key in table.columns]
+        cells.append(_cell([run["steps"] / 1000 for run in runs], "{:,g}k"))
+        cells.append(f"{median(run['train_seconds'] for run in runs):,.0f}" if runs else "")
+        lines.append([f"`{row.overrides.strip()}`", *cells, *([row.reference] if referenced else [])])
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def _cell(values: list[float], style: str) -> str:
+    if not values:
+        return "not run"
+    each = [style.format(round(value, 1)) for value in values]
+    if len(set(each)) == 1:
+        return each[0] if len(each) == 1 else f"{each[0]} (all {len(each)})"
+    return f"{style.format(round(median(values), 1))} ({', '.join(each)})"
+
+
+def _plot(table: Table, file: Path) -> bool:
+    panels = list(dict.fromkeys(row.panel for row in table.rows if row.panel and _runs(row)))
+    if not panels:
+        return False
+    figure = Figure(figsize=(min(12, 4.5 * len(panels)), 3), layout="constrained")
+    for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
+        rows = [row for row in table.rows if row.panel == panel]
+        for index, row in enumerate(rows):
+            for seed, run in enumerate(_runs(row)):
+                logged = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+                points = [(line["step"] / 1000, line[table.curve]) for line in logged if table.curve in line]
+                label = None if seed else row.name.partition("-")[2]
+                axes.plot(*zip(*points, strict=True), ".-", color=f"C{index}", alpha=0.7, linewidth=1, label=label)
+        axes.set(title=panel, xlabel="thousands of steps", ylabel=table.curve.removeprefix("eval_").replace("_", " "))
+        axes.spines[["top", "right"]].set_visible(False)
+        if len(rows) > 1:
+            axes.legend(frameon=False, fontsize="small")
+    file.parent.mkdir(exist_ok=True)
+    figure.savefig(file, dpi=90)
+    return True
+
+
+def _read(file: Path) -> dict[str, Any]:
+    return json.loads(file.read_text())
