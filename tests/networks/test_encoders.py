@@ -1,0 +1,49 @@
+import pytest
+import torch
+
+from dqn_runner.envs.spec import Field
+from dqn_runner.networks.encoders import Encoder, TextEncoder
+from dqn_runner.networks.inputs import make_input
+
+
+def test_pixels_are_scaled_and_stacked_as_channels():
+    frames = torch.tensor([0, 51, 102, 255], dtype=torch.uint8).view(1, 2, 2, 1, 1)
+    images = make_input(Field("x", "image", (2, 1, 1), "uint8", stack=2, scale=255), False)(frames)
+    assert images.shape == (1, 4, 1, 1)
+    assert images.flatten().tolist() == pytest.approx([0, 0.2, 0.4, 1])
+
+
+def test_categories_are_one_hot_in_each_place_and_frame():
+    source = make_input(Field("x", "categorical", (2,), "int64", stack=2, sizes=(2, 3)), False)
+    assert source(torch.tensor([[[1, 0], [0, 2]]])).tolist() == [[0, 1, 1, 0, 0, 1, 0, 0, 0, 1]]
+
+
+def test_minigrids_codes_are_not_scaled_as_pixels(build):
+    trainer = build("env.id=dqn_runner/Fetch-v0")
+    field, codes = trainer.spec.field("image"), torch.from_numpy(trainer.pool.obs["image"])
+    planes = make_input(field, False)(codes)
+    assert planes.unique().tolist() == [0, 1]
+    assert torch.equal(torch.stack([part.argmax(1) for part in planes.split(field.sizes, 1)], 1), codes[:, 0].long())
+
+
+def test_a_texts_features_depend_on_its_words_and_their_order_alone():
+    torch.manual_seed(0)
+    encoder = TextEncoder()
+    words = torch.tensor([[5, 900, 0, 0], [900, 5, 0, 0], [5, 900, 7, 2**31 - 1], [5, 900, 0, 0], [0, 0, 0, 0]])
+    features = encoder(words)
+    torch.testing.assert_close(
+        features, torch.cat([encoder(row[None, : max(1, row.count_nonzero())]) for row in words])
+    )
+    assert len(features.unique(dim=0)) == 4
+
+
+def test_a_mission_gates_the_images_features():
+    torch.manual_seed(0)
+    encoder = Encoder([Field("image", "image", (1, 5, 5), "float32"), Field("mission", "text", (1,), "int32")], "auto")
+    features = encoder({"image": torch.ones(2, 1, 1, 5, 5), "mission": torch.tensor([[[3]], [[4]]])})
+    assert not torch.allclose(*features[:, : -TextEncoder.SIZE])
+
+
+def test_the_nature_network_has_its_published_size(build):
+    trainer = build("env.id=ALE/Breakout-v5 env.frame_stack=4 network=nature network.hidden=[512]")
+    assert sum(parameter.numel() for parameter in trainer.network.parameters()) == 1_686_180
