@@ -21,7 +21,7 @@ from dqn_runner.runs.signals import Stop
 from dqn_runner.seeding import derive_seed, isolated
 from dqn_runner.traces.record import Recorder
 from dqn_runner.video.camera import Camera
-from dqn_runner.video.view import View
+from dqn_runner.video.view import Sink, View
 from dqn_runner.video.window import Window
 from dqn_runner.video.writers import video_file
 
@@ -113,7 +113,8 @@ def _stage(
 
     watchers: list[Watcher] = []
     if camera:
-        fps, sinks = request.fps or camera.fps, []
+        fps = request.fps or camera.fps
+        sinks: list[Sink] = []
         if request.render:
             window = Window(f"dqn-eval: {config.env.id}", fps)
             cleanup.callback(window.close)

@@ -9,7 +9,7 @@ FORMAT_VERSION = 1
 
 OBSERVATIONS, MASKS = "observations", "action_masks"
 
-STEP_INFO = {"is_success": False, "life_lost": False, "hindsight_mission": ""}
+STEP_INFO: dict[str, Any] = {"is_success": False, "life_lost": False, "hindsight_mission": ""}
 """What a replay reads from a step's `info`, with the value that stands for its absence."""
 
 

@@ -1,6 +1,7 @@
 """An evaluation env that can be looked at."""
 
 from enum import EnumMeta
+from itertools import compress
 from typing import Any
 
 import gymnasium as gym
@@ -13,6 +14,7 @@ from dqn_runner.evaluation import evaluation_pool
 from dqn_runner.video.window import quieten_pygame
 
 _ATARI_FPS = 15  # 60 frames a second, 4 to a step
+_DEFAULT_FPS = 15
 
 # Gymnasium names these actions only in its documentation.
 _NAMES = {
@@ -35,7 +37,7 @@ class Camera:
         quieten_pygame()
         with make_env(config) as env:
             self._renders = "rgb_array" in env.metadata.get("render_modes", ())
-            self.fps: float = _ATARI_FPS if is_atari(config) else env.metadata.get("render_fps") or 15
+            self.fps = _ATARI_FPS if is_atari(config) else _steps_per_second(env)
             names = _action_names(env)
         self.pool = pool = evaluation_pool(config, "rgb_array" if self._renders else None)
         self._image = next((field for field in pool.spec.fields if field.kind == "image"), None)
@@ -87,6 +89,15 @@ def _rgb(image: np.ndarray) -> np.ndarray:
     return image[..., :3].clip(0, 255).astype(np.uint8)
 
 
+def _steps_per_second(env: gym.Env) -> float:
+    base: Any = env.unwrapped
+    return (env.metadata.get("render_fps") or _DEFAULT_FPS) / (base.frame_skip if _is_from(base, "vizdoom") else 1)
+
+
+def _is_from(env: gym.Env, package: str) -> bool:
+    return type(env).__module__.partition(".")[0] == package
+
+
 def _action_names(env: gym.Env) -> list[str]:
     """Empty if the env names none, or if a wrapper has changed its actions."""
     base: Any = env.unwrapped
@@ -98,6 +109,11 @@ def _action_names(env: gym.Env) -> list[str]:
         return []
     elif isinstance(getattr(base, "actions", None), EnumMeta):  # MiniGrid
         names = [action.name for action in base.actions][: env.action_space.n]
+    elif _is_from(base, "minatar"):
+        names = [("nothing", "left", "up", "right", "down", "fire")[i] for i in base.action_set]
+    elif _is_from(base, "vizdoom"):
+        buttons = [button.name.lower() for button in base.game.get_available_buttons()]
+        names = ["+".join(compress(buttons, held)) or "nothing" for held in getattr(base, "button_map", ())]
     else:
         names = _NAMES.get(type(base).__name__, ())
     return [str(name) for name in names] if len(names) == env.action_space.n else []

@@ -9,6 +9,8 @@ from dqn_runner.envs.pool import EnvPool
 from dqn_runner.envs.spec import ACTION_MASK, Step
 from dqn_runner.video.camera import Camera
 
+Sink = Callable[[Image.Image], None]
+
 BACKGROUND, TEXT, BAR, CHOSEN, MASKED = (24, 26, 32), (230, 232, 236), (80, 140, 220), (255, 170, 50), (96, 98, 104)
 MOST_BARS = 18  # Atari's whole action set
 
@@ -19,9 +21,7 @@ _BAR_LEFT, _BAR_RIGHT = 116, 236
 class View:
     """Watches an evaluation, and hands each sink a picture of every step. All pictures have one size."""
 
-    def __init__(
-        self, camera: Camera, sinks: Sequence[Callable[[Image.Image], None]], side: int, values: bool = True
-    ) -> None:
+    def __init__(self, camera: Camera, sinks: Sequence[Sink], side: int, values: bool = True) -> None:
         """The game is fitted into a square of `side` pixels."""
         self._camera, self._sinks, self._values = camera, sinks, values
         height, width = camera.size
