@@ -1,1 +1,1 @@
-"""Parameter-server training on Ray. Only `cluster` and `crew` touch Ray itself."""
+"""Parameter-server training on Ray. `server` and `worker` hold the method, and know nothing of Ray."""

@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import secrets
 import signal
 import site
 import socket
@@ -64,8 +65,14 @@ def _start(ray: ModuleType, cpus: int, cleanup: ExitStack) -> None:
     # Unless it finds this file in HOME, Ray asks the cloud providers' metadata addresses where it is running.
     home = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="dqn-ray-"))
     Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-    settings = {**_LOOPBACK, "HOME": home, "PYTHONUSERBASE": site.getuserbase()}
-    ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # read at import, which may have been the user's
+    settings = {
+        **_LOOPBACK,
+        "HOME": home,
+        "PYTHONUSERBASE": site.getuserbase(),  # or packages under the real HOME would be lost
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        "RAY_worker_niceness": "0",  # Ray's own 15 would starve the workers on a busy machine
+    }
+    cleanup.enter_context(_private_mode(ray))
     others = psutil.Process().children()
     started: list[psutil.Process] = []
     cleanup.callback(_stop, ray, started)
@@ -76,6 +83,19 @@ def _start(ray: ModuleType, cpus: int, cleanup: ExitStack) -> None:
         raise RunError(f"Ray could not start ({brief(error)}). Its logs are under ray/ in the temp folder.") from error
     finally:
         started += [child for child in psutil.Process().children() if child not in others]
+
+
+@contextmanager
+def _private_mode(ray: ModuleType) -> Iterator[None]:
+    """Ray reads two settings once in a process, which may use other clusters before and after this one."""
+    constants, tokens = ray._private.ray_constants, ray._raylet.AuthenticationTokenLoader.instance()
+    before, constants.ENABLE_RAY_CLUSTER = constants.ENABLE_RAY_CLUSTER, False
+    tokens.reset_cache()
+    try:
+        yield
+    finally:
+        constants.ENABLE_RAY_CLUSTER = before
+        tokens.reset_cache()
 
 
 def _stop(ray: ModuleType, started: list[psutil.Process]) -> None:

@@ -82,7 +82,10 @@ class RayCrew:
     def save(self, replay_folder: Path | None) -> tuple[list[Any], dict[str, str]]:
         """A worker that is dead or stuck keeps the state that it saved before."""
         folder = self._replay_folder = replay_folder and replay_folder.resolve()
-        _, late = self._ray.wait(list(self._rounds), num_returns=len(self._rounds), timeout=STRAGGLER_SECONDS)
+        ended, late = self._ray.wait(list(self._rounds), num_returns=len(self._rounds), timeout=STRAGGLER_SECONDS)
+        for call in ended:
+            with suppress(Died):
+                self._get(self._rounds[call], call)  # a worker that raised in mid-step must not be saved
         stuck = {self._rounds[call].index for call in late}
         seats = [seat for seat in self._seats if seat.actor is not None and seat.index not in stuck]
         remote = folder is not None and not self._private
