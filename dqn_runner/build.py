@@ -4,7 +4,6 @@ import copy
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
-from typing import Any
 
 import torch
 from torch import nn
@@ -161,7 +160,7 @@ def _build_gradient(
 
 def _build_actor(config: Config, seed: int, spec: Spec, agent: Agent, network: Network, weights: Weights) -> Actor:
     shape = config.num_envs, spec.num_actions, network.state_size
-    common: tuple[Any, ...] = epsilon_schedule(config.exploration), shape, stream(seed, "exploration")
+    common = epsilon_schedule(config.exploration), shape, stream(seed, "exploration")
     if config.exploration.name == "param_noise":
         return ParameterNoiseActor(agent, partial(TorchValues, agent), *common, network, weights, config.exploration)
     return (SamplingActor if agent.on_policy else Actor)(agent, build_values(config, agent, network, weights), *common)

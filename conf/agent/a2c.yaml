@@ -5,6 +5,7 @@ value_weight: ${tuned:0.5}
 reward_scale: ${tuned:1.0}
 tuned:
   num_envs: 8
+  network: {dueling: false}
   buffer: {n_step: 5}
   agent: {max_grad_norm: 0.5}
   optimizer: {schedule: {name: constant}}

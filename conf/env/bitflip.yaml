@@ -3,7 +3,7 @@ name: bitflip
 id: dqn_runner/BitFlip-v0
 kwargs: {bits: 15}
 tuned:
-  total_steps: 60000
+  total_steps: 30000
   network: {hidden: [256], dueling: true}
   exploration: {end: 0.1, steps: 5000}
   agent: {gamma: 0.9, batch_size: 128, train_every: 4, target_every: 200}

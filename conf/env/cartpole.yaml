@@ -9,3 +9,10 @@ tuned:
   agent: {train_every: 128, updates: 64, target_every: 128}
   c51: {v_min: 0, v_max: 100}
   eval: {every: 2500}
+  when:
+    a2c:
+      total_steps: 300000
+      buffer: {n_step: 16}
+      adam: {lr: 2e-3}
+      optimizer: {schedule: {name: linear, steps: 300000}}
+      agent: {reward_scale: 0.05, entropy: 0.001}

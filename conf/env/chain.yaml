@@ -3,7 +3,7 @@ name: chain
 id: dqn_runner/Chain-v0
 kwargs: {states: 20}
 tuned:
-  total_steps: 30000
+  total_steps: 40000
   network: {hidden: [16, 16], layer_norm: true}
   exploration: {end: 0.1, steps: 2800}
   agent: {batch_size: 32, learning_starts: 140, train_every: 2, target_every: 100}

@@ -11,3 +11,10 @@ tuned:
   agent: {gamma: 0.995, batch_size: 128, train_every: 4, updates: 2, target_every: 250, loss: mse}
   c51: {v_min: -200, v_max: 200}
   eval: {every: 10000}
+  when:
+    a2c:
+      total_steps: 300000
+      buffer: {n_step: 16}
+      adam: {lr: 2e-3}
+      optimizer: {schedule: {name: linear, steps: 300000}}
+      agent: {reward_scale: 0.05, entropy: 0.001}

@@ -3,7 +3,7 @@ name: memory
 id: dqn_runner/Memory-v0
 kwargs: {length: 10}
 tuned:
-  total_steps: 15000
+  total_steps: 10000
   network: {hidden: [64], core_size: 64}
   buffer: {sequence: {length: 32}}
   adam: {lr: 2e-3}

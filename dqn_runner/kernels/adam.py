@@ -14,10 +14,11 @@ FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 class KernelAdam(Optimizer):
     def __init__(self, config: OptimizerConfig, max_norm: float | None, weights: Tensor, gradient: Tensor) -> None:
         super().__init__(config, max_norm, weights, gradient)
-        self._arrays = [x.numpy() for x in (weights, gradient, self.slots["mean"], self.slots["square"])]
+        self._arrays = weights.numpy(), gradient.numpy(), self.slots["mean"].numpy(), self.slots["square"].numpy()
         decays = (0.0, config.weight_decay) if config.name == "adamw" else (config.weight_decay, 0.0)
         self._settings = np.array([*config.betas, config.eps, *decays, self.max_norm])
-        _adam(*np.zeros((4, 1), np.float32), self._settings, 0.0, 1)  # compiling is part of start-up
+        zero = np.zeros(1, np.float32)
+        _adam(zero, zero, zero, zero, self._settings, 0.0, 1)  # compiling is part of start-up
 
     def step(self, step: int) -> float:
         self.updates += 1

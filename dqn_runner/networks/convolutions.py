@@ -28,9 +28,7 @@ def _small(side: int, codes: bool) -> Layers:
         return [(16, 8, 4), (32, 4, 2), (32, 3, 2)]
     if side > 16:
         return [(16, 4, 2), (32, 3, 2)]
-    if codes:  # first what is in each cell, then what is next to what
-        return [(32, 1, 1), (16, min(side, 3), 1)]
-    return [(16, min(side, 3), 1)]
+    return [(16, 1 if codes else min(side, 3), 1)]  # a cell of codes means something by itself
 
 
 class Residual(nn.Module):

@@ -54,7 +54,7 @@ class ImageEncoder(nn.Module):
         for depth, stage in enumerate(self.stages):
             images = stage(images)
             if depth == 0 and self.gate is not None:
-                images = images * 2 * self.gate(mission).sigmoid()[:, :, None, None]
+                images = images * (2 * self.gate(mission).sigmoid())[:, :, None, None]
         return images.permute(0, 2, 3, 1).flatten(1)
 
 
