@@ -12,7 +12,7 @@ def registered(cls):
 
 @registered
 class Corridor(gym.Env):
-    """Four cells. Leaving on the right pays 1 and ends it; pushing on the left wall pays 0.15. Cut off after 2 steps."""
+    """Four cells. Leaving on the right pays 1 and ends it; the left wall pays 0.15. Cut off after 2 steps."""
 
     observation_space = spaces.Discrete(4)
     action_space = spaces.Discrete(2)

@@ -185,7 +185,7 @@ class World:
             assert sorted(sampler.draw((np.arange(count) + 0.5) / count, 0)[0]) == sorted(expected)
 
     def reading(self, episode, start, seen):
-        """The rewards, the ends and the changed fields under the goal that the replay chose, which must be a fair one."""
+        """The rewards, the ends and the changed fields under the goal that the replay chose, which must be fair."""
         if "goals" in self.options and (serial := int(seen["desired_goal"][0, 1])) >= 0:
             source, time = self.where[serial]
             assert source is episode

@@ -1,0 +1,80 @@
+"""What a researcher might write, to be named by `_target_`."""
+
+import random
+
+import gymnasium as gym
+import numpy as np
+import torch
+from torch import nn
+
+from dqn_runner.extend import DQN, Agent, pick
+
+
+class Regularised(nn.Sequential):
+    def __init__(self, shape, width):
+        super().__init__(nn.Linear(shape[0], width), nn.BatchNorm1d(width), nn.ReLU(), nn.Dropout(0.3))
+
+
+class Jittery(DQN):
+    """Draws from every process-wide stream."""
+
+    def __init__(self, config, jitter):
+        super().__init__(config)
+        self.jitter = jitter
+
+    def target(self, batch):
+        return super().target(batch) + self.jitter * (random.random() + np.random.rand() + torch.rand(()))
+
+
+class Constant(Agent):
+    """Learns that every action is worth `value`."""
+
+    def __init__(self, config, value):
+        super().__init__(config)
+        self.value = value
+
+    def head_shape(self, num_actions):
+        return num_actions, 2
+
+    def q_values(self, outputs):
+        return outputs.sum(dim=-1)
+
+    def loss(self, batch):
+        errors = self.value - pick(batch.outputs, batch.actions).sum(dim=-1)
+        return errors.square(), errors
+
+
+class Poisoned(DQN):
+    """From its update number `at`, its loss is NaN; with `gradient` off, the weights stay sound."""
+
+    def __init__(self, config, at, gradient):
+        super().__init__(config)
+        self.left, self.gradient = at, gradient
+
+    def loss(self, batch):
+        losses, errors = super().loss(batch)
+        self.left -= 1
+        if self.left <= 0:
+            losses = losses * torch.nan if self.gradient else losses + torch.nan
+        return losses, errors
+
+
+class Fading(gym.RewardWrapper):
+    """Its state outlives episodes."""
+
+    def __init__(self, env, rate):
+        super().__init__(env)
+        self.rate, self.scale = rate, 1.0
+
+    def reward(self, reward):
+        self.scale *= self.rate
+        return reward * self.scale
+
+
+class Grabbing(gym.ActionWrapper):
+    """In Fetch, whatever is ahead is picked up, so that random play soon has successes."""
+
+    def action(self, action):
+        grid = self.unwrapped
+        ahead = grid.grid.get(*grid.front_pos)
+        return 3 if ahead is not None and ahead.can_pickup() else action
