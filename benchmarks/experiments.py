@@ -83,7 +83,7 @@ TABLES = [
     Table(
         "agents",
         "Agents and exploration",
-        "Only the group is chosen. A run stops at the first evaluation that reaches its goal, so the steps say how soon.",
+        "Only the group is chosen. A run stops once an evaluation reaches its goal, so the steps say how soon.",
         [
             Row(f"{env}-{group.partition('=')[2]}", f"env={env} {group} stop_at_return={goal}", 3, panel)
             for env, goal, panel in (("cartpole", 475, "CartPole"), ("acrobot", -119, "Acrobot"))

@@ -1,4 +1,4 @@
-"""Speed and memory with a full replay. It is filled by adding real steps over and over, which is far quicker than play."""
+"""Speed and memory with a full replay. It is filled by adding the same real steps again and again."""
 
 import time
 from contextlib import ExitStack

@@ -22,10 +22,16 @@ from benchmarks.contenders import Workload, dqn_runner, stable_baselines3, tians
 from benchmarks.hardware import hardware
 
 WORKLOADS = {
-    "small": Workload("CartPole, MLP 64-64, batch 64, an update every 4 steps", "cartpole", (64, 64), 64, 4, 1, 256, 16384),
-    "wide": Workload("CartPole, MLP 256-256, batch 64, 128 updates every 256 steps", "cartpole", (256, 256), 64, 256, 128, 256, 4096),
-    "atari": Workload("Breakout, Nature network, batch 32, an update every 4 steps", "breakout", (512,), 32, 4, 1, 64, 1024),
-}  # fmt: skip
+    "small": Workload(
+        "CartPole, MLP 64-64, batch 64, an update every 4 steps", "cartpole", (64, 64), 64, 4, 1, 256, 16384
+    ),
+    "wide": Workload(
+        "CartPole, MLP 256-256, batch 64, 128 updates every 256 steps", "cartpole", (256, 256), 64, 256, 128, 256, 4096
+    ),
+    "atari": Workload(
+        "Breakout, Nature network, batch 32, an update every 4 steps", "breakout", (512,), 32, 4, 1, 64, 1024
+    ),
+}
 OPTIONS = {
     "small": ["buffer=[prioritized,nstep]", "compile=false"],
     "wide": [],

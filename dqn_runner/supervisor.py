@@ -48,9 +48,7 @@ class Supervisor:
             "checkpoint": (config.checkpoint.every, self._checkpoint),
         }
         state = loaded.state["run"] if loaded else {}
-        self._done: dict[str, int] = state.get(
-            "done", dict.fromkeys(self._tasks, 0)
-        )  # the step of each one's last turn
+        self._done: dict[str, int] = state.get("done", dict.fromkeys(self._tasks, 0))  # each one's last turn
         self._episodes: int = state.get("episodes", 0)
         self._seconds: float = state.get("seconds", 0.0)
         self._returns: deque[float] = deque(state.get("returns", ()), RECENT)
@@ -82,8 +80,8 @@ class Supervisor:
         self._checkpoint(stop)  # before the closing evaluation, which is no part of an extended run
         if config.eval.episodes:
             self._closing = self.evaluator.closing(trainee, self.log, stop)
-            best = {"final/best_eval_return_mean": self.evaluator.best_mean}
-            self.log.scalars(trainee.step, {f"final/{key}": value for key, value in self._closing.items()} | best)
+            final = {**self._closing, "best_eval_return_mean": self.evaluator.best_mean}
+            self.log.scalars(trainee.step, {f"final/{key}": value for key, value in final.items() if value is not None})
         self.log.sync()
 
     def _train(self, stop: Stop) -> None:

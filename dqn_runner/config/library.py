@@ -30,7 +30,7 @@ from dqn_runner.config.yaml_file import read_yaml
 from dqn_runner.errors import InputError, did_you_mean
 
 HYDRA_OPTIONS = {
-    "hydra/launcher": ("basic", "joblib", "submitit_local", "submitit_slurm"),
+    "hydra/launcher": ("basic", "joblib", "ray", "submitit_local", "submitit_slurm"),
     "hydra/sweeper": ("basic", "optuna"),
     "hydra/sweeper/sampler": ("tpe", "random"),
 }

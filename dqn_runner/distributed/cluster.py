@@ -23,7 +23,7 @@ from dqn_runner.errors import InputError, RunError, import_extra
 # Left to itself, Ray listens on the machine's outside address and reports its use.
 _LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
 # Left to itself, it tries for many minutes to reach a cluster.
-_IMPATIENT = {"RAY_gcs_server_port_wait_time_s": "1", "RAY_NUM_REDIS_GET_RETRIES": "2"}
+_IMPATIENT = {"RAY_gcs_server_port_wait_time_s": "1", "RAY_py_gcs_connect_timeout_s": "10"}
 _QUIET: dict[str, Any] = {"logging_level": logging.CRITICAL, "log_to_driver": False}
 _CONNECT_SECONDS, _EXIT_SECONDS = 5, 5
 

@@ -7,6 +7,7 @@ import torch
 from numba import njit
 from torch import Tensor, nn
 
+from dqn_runner.kernels import patches
 from dqn_runner.networks.encoders import Encoder
 from dqn_runner.networks.inputs import ImageInput
 from dqn_runner.networks.network import Network
@@ -19,7 +20,9 @@ def accelerate(network: Network) -> None:
     if isinstance(network.encoder, Encoder):
         for i, field in enumerate(network.encoder.fields):
             if field.kind == "image" and field.dtype == "uint8":
-                network.encoder.inputs[i] = KernelImageInput(field)
+                network.encoder.inputs[i] = source = KernelImageInput(field)
+                if patches.supports(field, part := network.encoder.parts[i]):
+                    part.__class__, part.source, network.encoder.inputs[i] = patches.PatchEncoder, source, nn.Identity()
     if torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX"):
         for layer in network.dense:
             if type(layer) is nn.Linear and layer.weight.numel() >= WIDE:

@@ -18,9 +18,17 @@ def make_convolutions(name: str, shape: tuple[int, ...], codes: bool) -> nn.Sequ
             channels = width
         return nn.Sequential(*stages, nn.ReLU())
     for width, kernel, stride in [(32, 8, 4), (64, 4, 2), (64, 3, 1)] if name == "nature" else _small(side, codes):
-        stages.append(nn.Sequential(nn.Conv2d(channels, width, kernel, stride), nn.ReLU(inplace=True)))
+        stages.append(nn.Sequential(_he(nn.Conv2d(channels, width, kernel, stride)), nn.ReLU(inplace=True)))
         channels = width
     return nn.Sequential(*stages)
+
+
+def _he(layer: nn.Conv2d) -> nn.Conv2d:
+    """PyTorch's own start shrinks the signal at each layer, until a small moving object is lost among the biases."""
+    nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+    assert layer.bias is not None
+    nn.init.zeros_(layer.bias)
+    return layer
 
 
 def _small(side: int, codes: bool) -> Layers:

@@ -36,7 +36,7 @@ def dense_stack(inputs: int, hidden: Sequence[int], linear: Linear, layer_norm: 
 
 
 class Head(nn.Module):
-    """`width` numbers for each of `rows` actions. With `dueling`, Q = V + A - mean(A), and V is the layer's last row."""
+    """`width` numbers for each of `rows` actions. With `dueling`, Q = V + A - mean(A); V is the last row."""
 
     def __init__(self, inputs: int, rows: int, width: int, linear: Linear, dueling: bool) -> None:
         super().__init__()

@@ -25,7 +25,7 @@ def check_version(version: Any, path: Path) -> None:
         raise Damaged(f"{path} has no format version.")
     if version > FORMAT_VERSION:
         raise InputError(
-            f"{path} has format version {version}, and this dqn-runner reads up to {FORMAT_VERSION}. Upgrade dqn-runner."
+            f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}. Upgrade dqn-runner."
         )
 
 

@@ -65,6 +65,10 @@ def _make_launcher(manifest: Manifest) -> Launcher:
     launcher = settings.read_launcher(manifest.launcher)
     if isinstance(launcher, settings.LocalLauncher):
         return Cluster(launcher)
+    if isinstance(launcher, settings.RayLauncher):
+        from dqn_runner.distributed.sweep import RayJobs
+
+        return RayJobs(launcher)
     wanted = launcher.n_jobs if isinstance(launcher, settings.JoblibLauncher) else 1
     capacity = wanted if wanted > 0 else max(1, machine.cores() + 1 + wanted)
     return Pool(min(capacity, manifest.size))

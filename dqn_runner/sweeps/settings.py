@@ -19,6 +19,12 @@ class JoblibLauncher(BasicLauncher):
     n_jobs: int = -1
 
 
+class RayLauncher(BasicLauncher):
+    address: PathText | None = None
+    n_jobs: PositiveCount | None = None
+    cpus_per_task: PositiveCount = 1
+
+
 class LocalLauncher(BasicLauncher):
     timeout_min: PositiveCount = 60
     signal_delay_s: Count = 120
@@ -72,6 +78,7 @@ class Place(Section):
 _LAUNCHERS: dict[str, type[BasicLauncher]] = {
     "basic": BasicLauncher,
     "joblib": JoblibLauncher,
+    "ray": RayLauncher,
     "submitit_local": LocalLauncher,
     "submitit_slurm": SlurmLauncher,
 }

@@ -140,3 +140,17 @@ def test_two_nodes_that_do_not_share_the_drivers_disk(loopback, cluster):
     assert "Resumed at step 1,000" in (loopback.folder / "run/run.log").read_text()
     assert {row["worker"] for row in rows(loopback.folder / "run") if "episode_return" in row} == {0, 1}
     assert len(list(loopback.folder.glob("run/checkpoints/replay/*"))) == 2 * 3  # each save adds one for each worker
+
+
+def test_a_sweep_on_ray_equals_one_on_this_machine_and_reports_a_failed_job(loopback):
+    sweep = ["dqn-run", "-m", *SMALL, "total_steps=300", "+env.kwargs.fault=none,raise,die"]
+    loopback.run(*sweep, "hydra.sweep.dir=here", status=1)
+    output = loopback.run(*sweep, "hydra.sweep.dir=ray", "hydra/launcher=ray", status=1)
+    loopback.wait_for(lambda: not loopback.processes())
+    assert "snapped" in output
+    here, ray = (
+        [json.loads(path.read_text()) for path in sorted((loopback.folder / name).glob("*/summary.json"))]
+        for name in ("here", "ray")
+    )
+    assert [job["status"] for job in ray[:2]] == ["finished", "failed"]
+    assert ray[0]["weights_sha256"] == here[0]["weights_sha256"]

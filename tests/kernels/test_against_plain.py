@@ -18,6 +18,7 @@ from dqn_runner.envs.spec import ACTION_MASK, Field, Spec
 from dqn_runner.kernels import mlp
 from dqn_runner.kernels.adam import KernelAdam
 from dqn_runner.kernels.layers import KernelImageInput, WideLinear, accelerate
+from dqn_runner.kernels.patches import PatchEncoder, distinct
 from dqn_runner.networks.inputs import ImageInput
 from dqn_runner.networks.weights import Weights
 from dqn_runner.replay.batch import Batch
@@ -30,6 +31,7 @@ BYTES = Field("b", "vector", (2,), "uint8", scale=255.0)
 CATEGORIES = Field("c", "categorical", (2,), "int32", stack=2, sizes=(3, 4))
 MASK = Field(ACTION_MASK, "mask", (ACTIONS,), "bool")
 SCREEN = Field("s", "image", (1, 60, 60), "uint8", stack=4, scale=255.0)
+ODD_SCREEN = Field("s", "image", (1, 40, 42), "uint8", scale=255.0)
 
 
 def configured(network=None, agent=None):
@@ -120,17 +122,37 @@ def test_image_input_is_the_same_bit_for_bit(channels, stack):
         assert torch.equal(KernelImageInput(field)(frames), plain.bfloat16())
 
 
-def test_accelerated_convolutional_network():
-    spec = Spec((SCREEN,), (ACTIONS,))
-    agent, online, target = networks(configured({"hidden": [300, 300]}), spec)
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(window=st.tuples(*[st.integers(1, 4)] * 4), levels=st.integers(1, 3), seed=st.integers(0, 99))
+def test_distinct_windows_rebuild_every_window_and_hold_no_twins(window, levels, seed):
+    height, width, down, across = window
+    planes = np.random.default_rng(seed).integers(-1, levels - 1, size=(3, 2, 9, 7), dtype=np.int32)
+    grid, table = distinct(planes, *window)
+    windows = np.lib.stride_tricks.sliding_window_view(planes, (height, width), (2, 3))[:, :, ::down, ::across]
+    assert np.array_equal(table[grid[:, 0]], np.moveaxis(windows, 1, 3).reshape(*grid[:, 0].shape, -1))
+    assert len(table) == len(np.unique(table, axis=0))
+
+
+@pytest.mark.parametrize("name", ["nature", "small_cnn"])
+@pytest.mark.parametrize("screen", [SCREEN, Field("s", "image", (3, 47, 64), "uint8", scale=255.0), ODD_SCREEN])
+@pytest.mark.parametrize("sprites", [0.002, 1.0], ids=["game", "noise"])
+def test_accelerated_convolutional_network(name, screen, sprites):
+    spec, rng = Spec((screen,), (ACTIONS,)), np.random.default_rng(0)
+    batch = random_batch(spec, 8, rng)
+    frames = batch.obs["s"]
+    frames[:] = np.where(rng.random(frames.shape) < sprites, frames, frames[0])
+    agent, online, target = networks(configured({"name": name, "hidden": [300, 300]}), spec)
     quick, quick_target = copy.deepcopy(online), copy.deepcopy(target)
     accelerate(quick)
     accelerate(quick_target)
-    assert isinstance(quick.encoder.inputs[0], KernelImageInput)
-    assert isinstance(quick.dense[0], WideLinear) == torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    assert isinstance(quick.encoder.parts[0], PatchEncoder) == (screen is not ODD_SCREEN)
+    assert isinstance(quick.dense[2], WideLinear) == torch.backends.cpu.get_cpu_capability().startswith("AVX")
 
     fast, plain = Autograd(agent, quick, quick_target, Weights(quick)), Autograd(agent, online, target, Weights(online))
-    assert_same_gradient(fast, plain, random_batch(spec, 8, np.random.default_rng(0)))
+    plain_layer_calls = []
+    quick.encoder.parts[0].stages[0].register_forward_hook(lambda *_: plain_layer_calls.append(1))
+    assert_same_gradient(fast, plain, batch)
+    assert bool(plain_layer_calls) == (sprites == 1 or screen is ODD_SCREEN)
 
 
 def test_mixed_precision_points_the_same_way():
