@@ -63,7 +63,7 @@ class Supervisor:
         evaluator.restore(state.get("evaluator"), self._checkpoints.best)
         self.log = MetricsLog(folder, trainee.step, state.get("logs", {}))
         if not loaded:
-            settings = flatten(config.to_dict())
+            settings = {k: v for k, v in flatten(config.to_dict()).items() if k not in ("run_dir", "resume")}
             self.log.hyperparameters({**settings, "buffer": ",".join(config.buffer.options) or "uniform"})
 
     def run(self, stop: Stop) -> None:

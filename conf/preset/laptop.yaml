@@ -7,7 +7,7 @@ defaults:
 preset:
   name: laptop
   tuned:
-    total_steps: 1000000
+    total_steps: 500000
     num_envs: 8
     env: {sticky: 0.0}
     network: {hidden: [256], dueling: true, layer_norm: true}

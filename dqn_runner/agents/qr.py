@@ -25,6 +25,6 @@ def quantile_huber(quantiles: Tensor, targets: Tensor, kappa: float) -> Tensor:
     """Σ_i mean_j |τ_i − 1[u_ij < 0]|·Huber(u_ij)/κ, with u_ij = T_j − θ_i and τ_i = (i − ½)/N."""
     count = quantiles.shape[1]
     tau = (torch.arange(count, device=quantiles.device)[:, None] + 0.5) / count
-    theta, target = torch.broadcast_tensors(quantiles[:, :, None], targets[:, None, :])
-    huber = functional.smooth_l1_loss(theta, target, reduction="none", beta=kappa)
-    return (torch.where(target < theta, 1 - tau, tau) * huber).mean(dim=2).sum(dim=1)
+    u = targets[:, None, :] - quantiles[:, :, None]
+    huber = functional.smooth_l1_loss(u, torch.zeros_like(u), reduction="none", beta=kappa)
+    return ((tau - (u < 0).float()).abs() * huber).sum(dim=(1, 2)) / targets.shape[1]

@@ -36,7 +36,9 @@ def _small(side: int, codes: bool) -> Layers:
         return [(16, 8, 4), (32, 4, 2), (32, 3, 2)]
     if side > 16:
         return [(16, 4, 2), (32, 3, 2)]
-    return [(16, 1 if codes else min(side, 3), 1)]  # a cell of codes means something by itself
+    if codes:  # a cell means something by itself; the second layer can ask for two gated features in one cell
+        return [(16, 1, 1), (8, 1, 1)]
+    return [(16, min(side, 3), 1)]
 
 
 class Residual(nn.Module):

@@ -53,7 +53,8 @@ def resume_sweep(folder: Path, texts: Sequence[str]) -> int:
         manifest = Manifest.read(folder)
         amend_sweep(manifest, texts, folder)
         for job in manifest.jobs:
-            if RunFolder(folder / job.folder).is_live():
+            run = RunFolder(folder / job.folder)
+            if run.read_summary().get("status") != "finished" and run.is_live():  # asking touches the folder
                 raise InputError(f"{folder / job.folder} is still running. Stop it or let it end, then resume.")
         with contextlib.closing(_make_launcher(manifest)) as launcher:
             search = _make_search(manifest, launcher)

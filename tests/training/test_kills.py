@@ -17,9 +17,10 @@ env.id=dqn_runner/Fetch-v0 env.kwargs.size=4 env.kwargs.objects=2 env.kwargs.max
 buffer.sequence.length=4 buffer.sequence.burn_in=2 buffer.n_step=2 agent.train_every=40 exploration.end=0.8
 env.wrappers=[{_target_:own_classes.Grabbing}]
 """
-DESCRIBER = (
-    "buffer.describer.every=60 buffer.describer.updates=60 buffer.describer.lr=3e-3 buffer.describer.accuracy=0.1"
-)
+DESCRIBER = """
+buffer.describer.frames=1 buffer.describer.every=60 buffer.describer.updates=80 buffer.describer.lr=2e-3
+buffer.describer.accuracy=0.1
+"""
 SCENES = {
     "several envs": (3, 1200, "buffer=[prioritized,nstep]"),
     "atari": (

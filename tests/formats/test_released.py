@@ -1,0 +1,62 @@
+"""What each released version stored still opens whole. A folder here is never edited: a new format gets a new one.
+
+`v1` was made, from inside it, by:
+
+    dqn-run -m env=bitflip env.kwargs.bits=4 'network.hidden=[8]' num_envs=2 total_steps=100 seed=0,1 \\
+        'buffer=[prioritized,nstep,her,recurrent,compressed]' network.core_size=4 buffer.capacity=200 \\
+        agent.batch_size=4 agent.learning_starts=20 eval.every=50 eval.episodes=2 log_every=50 hydra.sweep.dir=sweep
+    dqn-eval sweep/0 --episodes 3 --record traces
+
+and the name of its folder was then cut from the summaries and logs.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from run_tools import resume, rows, summary
+
+from dqn_runner import load_policy, train
+from dqn_runner.cli import evaluate, report
+from dqn_runner.networks.weights import sha256
+from dqn_runner.sweeps.manifest import Manifest
+
+
+@pytest.fixture(params=sorted(path.name for path in Path(__file__).parent.glob("v*")))
+def stored(request, tmp_path):
+    return Path(shutil.copytree(Path(__file__).with_name(request.param), tmp_path / "stored"))
+
+
+def test_its_policy_has_the_same_weights_and_plays_the_same(stored):
+    run = stored / "sweep/0"
+    assert sha256(load_policy(run).network) == summary(run)["weights_sha256"]
+    assert evaluate.main([str(run), "--episodes", "3", "--record", str(stored / "again")]) == 0
+    then, now = (
+        [np.load(file)["actions"].tolist() for file in sorted((stored / name).iterdir())]
+        for name in ("traces", "again")
+    )
+    assert now == then
+
+
+def test_it_resumes_with_its_replay_envs_and_logs(stored):
+    run = stored / "sweep/0"
+    before, updates = rows(run), summary(run)["updates"]
+    assert resume(run, "total_steps=200")["updates"] == updates + 25
+    assert rows(run)[: len(before)] == before
+    log = (run / "run.log").read_text()
+    assert "Resumed at step 100" in log
+    assert "Warning" not in log
+
+
+def test_its_sweep_is_read_and_reported(stored, capsys):
+    assert [job.folder for job in Manifest.read(stored / "sweep").jobs] == ["0", "1"]
+    assert report.main([str(stored / "sweep"), "--json"]) == 0
+    assert [setting["seeds"] for setting in json.loads(capsys.readouterr().out)] == [2]
+
+
+def test_its_traces_fill_a_replay(stored):
+    settings = ["env=bitflip", "env.kwargs.bits=4", "total_steps=4", "agent.learning_starts=0", "eval.episodes=0"]
+    train([*settings, f"buffer.preload={stored / 'traces'}", f"run_dir={stored / 'new'}"], quiet=True)
+    assert "3 episode" in (stored / "new/run.log").read_text()
