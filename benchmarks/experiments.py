@@ -48,7 +48,7 @@ def fresh(flags: str, key: str = "return_mean", scale: float = 1) -> Measure:
 
 
 def success(flags: str = "") -> Measure:
-    return fresh(f"--episodes 1000 {flags}", "success_rate", 100)
+    return fresh(f"--episodes 300 {flags}", "success_rate", 100)
 
 
 def summary(key: str) -> Measure:
@@ -85,7 +85,7 @@ TABLES = [
         "Agents and exploration",
         "Only the group is chosen. A run stops once an evaluation reaches its goal, so the steps say how soon.",
         [
-            Row(f"{env}-{group.partition('=')[2]}", f"env={env} {group} stop_at_return={goal}", 3, panel)
+            Row(f"{env}-{group.partition('=')[2]}", f"env={env} {group} stop_at_return={goal}", 1, panel)
             for env, goal, panel in (("cartpole", 475, "CartPole"), ("acrobot", -119, "Acrobot"))
             for group in GROUPS
         ],
@@ -94,7 +94,7 @@ TABLES = [
     Table(
         "replay",
         "Hindsight and recurrence",
-        "The final policy on 1,000 fresh episodes. Bit-flip has 15 bits; on the memory task, chance is 50%.",
+        "The final policy on 300 fresh episodes. Bit-flip has 15 bits; on the memory task, chance is 50%.",
         [
             Row("bitflip-her", "env=bitflip buffer=her", 3, "Bit-flip"),
             Row("bitflip-uniform", "env=bitflip buffer=uniform", 3, "Bit-flip"),
@@ -107,7 +107,7 @@ TABLES = [
     Table(
         "fetch",
         "Hindsight for language",
-        "The final policy on 1,000 fresh episodes, with missions that it trained on and with the two held out.",
+        "The final policy on 300 fresh episodes, with missions that it trained on and with the two held out.",
         [Row(f"fetch-{name}", f"env=fetch buffer={name}", 3, "Fetch") for name in ("uniform", "her", "learned_her")],
         {"Seen, %": success(), "Held out, %": success("env.kwargs.split=held_out")},
         curve="eval_success_rate",
@@ -128,8 +128,8 @@ TABLES = [
         "The safe action pays 1. The risky one pays 4 with probability 0.8 and otherwise -6, so its mean is 2 and its "
         "CVaR is 4 - 2/alpha: it is the better one above alpha = 2/3.",
         [
-            *(Row(f"gamble-{a}", f"env=gamble agent=cvar agent.alpha={a}", 3, "") for a in (0.25, 0.6, 0.75, 1.0)),
-            Row("gamble-dqn", "env=gamble agent=dqn", 3, ""),
+            *(Row(f"gamble-{a}", f"env=gamble agent=cvar agent.alpha={a}", 1, "") for a in (0.25, 0.6, 0.75, 1.0)),
+            Row("gamble-dqn", "env=gamble agent=dqn", 1, ""),
         ],
         {"Risky choices, %": took_the_risk},
     ),

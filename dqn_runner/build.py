@@ -100,7 +100,7 @@ def build_network(config: Config, spec: Spec, agent: Agent) -> Network:
     linear: Linear = partial(NoisyLinear, sigma=exploration.sigma) if exploration.name == "noisy" else nn.Linear
     finish = partial(Network, spec=spec, config=settings, outputs=agent.head_shape(spec.num_actions), linear=linear)
     if settings.target is None:
-        network = finish(Encoder(spec.inputs, settings.name, settings.rescale))
+        network = finish(Encoder(spec.inputs, settings.name, settings.rescale, layer_norm))
         return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     make = partial(locate(settings.target, "network._target_"), **settings.arguments)
     try:

@@ -20,7 +20,8 @@ from dqn_runner.replay.store import Store
 from dqn_runner.replay.windows import stack_rows
 
 VOCABULARY = 256  # word 0 starts and ends a mission
-HELD_OUT_EVERY, FEWEST_HELD_OUT, BATCH = 5, 10, 64
+HELD_OUT_EVERY, FEWEST_HELD_OUT, BATCH = 5, 10, 32
+SPARSITY = 0.005
 
 
 class MissionWriter(nn.Module):
@@ -39,6 +40,10 @@ class MissionWriter(nn.Module):
         """The logits of each word, given the true ones before it."""
         before = functional.pad(words[:, :-1], (1, 0))
         return self.output(self.decoder(self.embedding(before), self.summary(self.encoder(frames))[None])[0])
+
+    def attention_cost(self) -> Tensor:
+        """A group lasso on the features. Without it, the few first successes are learned by their scenery."""
+        return self.summary.get_parameter("0.weight").norm(dim=0).sum()
 
     def write(self, frames: Mapping[str, Tensor], longest: int) -> tuple[list[int], float]:
         """The greedy mission for one episode, and its probability."""
@@ -122,7 +127,8 @@ class LearnedDescriber:
             for _ in range(self._config.updates):
                 logits, words = self._predict(self._rng.choice(slots[~held_out], BATCH))
                 self._optimizer.zero_grad()
-                functional.cross_entropy(logits.flatten(0, 1), words.flatten()).backward()
+                loss = functional.cross_entropy(logits.flatten(0, 1), words.flatten())
+                (loss + SPARSITY * self._model.attention_cost()).backward()
                 self._optimizer.step()
             self.accuracy = self._score(test)
 

@@ -50,7 +50,7 @@ class Fetch(FetchEnv):
             picked = (self.carrying.color, self.carrying.type)
             if picked == (self.targetColor, self.targetType):
                 info["is_success"] = True
-            elif self.split != "train" or picked not in HELD_OUT:
+            else:
                 info["hindsight_mission"] = mission_for(*picked)
         return obs, float(reward), terminated, truncated, info
 
@@ -71,11 +71,36 @@ class Fetch(FetchEnv):
         while True:
             self.agent_pos = (-1, -1)
             super()._gen_grid(width, height)
-            held_out = (self.targetColor, self.targetType) in HELD_OUT
-            if self.split == "all" or held_out == (self.split == "held_out"):
+            if self.split != "all":
+                self._repaint()
+            if self._target_is_reachable():
                 break
         self.mission = mission_for(self.targetColor, self.targetType)
         self._encode_grid()
+
+    def _repaint(self) -> None:
+        """Held-out objects stay out of training: as distractors, they would teach that they are never wanted."""
+        things = [cell for cell in self.grid.grid if cell and cell.can_pickup()]
+        target = next(thing for thing in things if (thing.color, thing.type) == (self.targetColor, self.targetType))
+        if self.split == "held_out":
+            target.color = next(colour for colour, kind in HELD_OUT if kind == target.type)
+        else:
+            for thing in things:
+                while (thing.color, thing.type) in HELD_OUT:
+                    thing.color = self._rand_elem(COLOR_NAMES)
+        self.targetColor = target.color
+
+    def _target_is_reachable(self) -> bool:
+        """In a crowded room, other objects may wall it in."""
+        reached = [tuple(self.agent_pos)]
+        for x, y in reached:
+            for place in ((x + 1, y), (x - 1, y), (x, y + 1), (x, y - 1)):
+                cell = self.grid.get(*place)
+                if cell is None and place not in reached:
+                    reached.append(place)
+                elif cell and (cell.color, cell.type) == (self.targetColor, self.targetType):
+                    return True
+        return False
 
     def _encode_grid(self) -> None:
         inside = slice(self._margin, self._margin + self.size)

@@ -41,12 +41,14 @@ class PatchEncoder(ImageEncoder):
             return super().forward(self.source(images), mission)
         table = torch.from_numpy(cells.view(np.uint8)).float().mul_(self.source.scale)
         for depth, stage in enumerate(self.stages):
-            layer = stage[0]  # type: ignore[index]
+            layer, *pointwise = stage.children()
             unit = 1 if depth else CELL
             side, stride = layer.kernel_size[0] // unit, layer.stride[0] // unit
             grid, patches = distinct(grid, side, side, stride, stride)
             weight = layer.weight.unflatten(3, (side, unit)).unflatten(2, (side, unit)).permute(0, 2, 4, 1, 3, 5)
-            table = functional.linear(_Rows.apply(table, patches), weight.flatten(1), layer.bias).relu_()
+            table = functional.linear(_Rows.apply(table, patches), weight.flatten(1), layer.bias)
+            for each in pointwise:
+                table = each(table)
         return _Rows.apply(table, grid.reshape(len(grid), -1))
 
 

@@ -7,7 +7,7 @@ SCREEN = 36  # the shortest side that three strided layers fit
 Layers = list[tuple[int, int, int]]  # channels, kernel, stride
 
 
-def make_convolutions(name: str, shape: tuple[int, ...], codes: bool) -> nn.Sequential:
+def make_convolutions(name: str, shape: tuple[int, ...], codes: bool, gated: bool, layer_norm: bool) -> nn.Sequential:
     """Stages for images of `(channels, height, width)`. A mission gates the channels after the first stage."""
     channels, side = shape[0], min(shape[1:])
     stages: list[nn.Module] = []
@@ -17,8 +17,13 @@ def make_convolutions(name: str, shape: tuple[int, ...], codes: bool) -> nn.Sequ
             stages.append(nn.Sequential(entry, nn.MaxPool2d(3, 2, padding=1), Residual(width), Residual(width)))
             channels = width
         return nn.Sequential(*stages, nn.ReLU())
+    if codes and gated and name == "small_cnn":
+        # The mission gates the attributes themselves, and too few channels follow to give each kind of object its own.
+        # What is learned about "red" and about "key" then carries over to a red key.
+        return nn.Sequential(nn.Identity(), nn.Sequential(_he(nn.Conv2d(channels, 6, 1)), nn.ReLU(inplace=True)))
     for width, kernel, stride in [(32, 8, 4), (64, 4, 2), (64, 3, 1)] if name == "nature" else _small(side, codes):
-        stages.append(nn.Sequential(_he(nn.Conv2d(channels, width, kernel, stride)), nn.ReLU(inplace=True)))
+        norm = [ChannelNorm(width)] if layer_norm and side >= SCREEN else []
+        stages.append(nn.Sequential(_he(nn.Conv2d(channels, width, kernel, stride)), *norm, nn.ReLU(inplace=True)))
         channels = width
     return nn.Sequential(*stages)
 
@@ -36,9 +41,16 @@ def _small(side: int, codes: bool) -> Layers:
         return [(16, 8, 4), (32, 4, 2), (32, 3, 2)]
     if side > 16:
         return [(16, 4, 2), (32, 3, 2)]
-    if codes:  # a cell means something by itself; the second layer can ask for two gated features in one cell
-        return [(16, 1, 1), (8, 1, 1)]
+    if codes:  # a cell means something by itself
+        return [(16, 1, 1)]
     return [(16, min(side, 3), 1)]
+
+
+class ChannelNorm(nn.LayerNorm):
+    """Layer norm over the channels at each position, which lifts a faint ball to the scale of a wall of bricks."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input.movedim(1, -1)).movedim(-1, 1)
 
 
 class Residual(nn.Module):

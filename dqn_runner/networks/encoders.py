@@ -44,11 +44,12 @@ def _distinct_rows(words: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class ImageEncoder(nn.Module):
-    def __init__(self, name: str, shape: tuple[int, ...], codes: bool, gated: bool) -> None:
+    def __init__(self, name: str, shape: tuple[int, ...], codes: bool, gated: bool, layer_norm: bool) -> None:
         super().__init__()
-        self.stages = make_convolutions(name, shape, codes)
+        self.stages = make_convolutions(name, shape, codes, gated, layer_norm)
         channels = self.stages[0](torch.zeros(1, *shape)).shape[1]
-        self.gate = nn.Linear(TextEncoder.SIZE, channels) if gated else None
+        size = TextEncoder.SIZE  # normalised, or the gates of all missions would start out nearly alike
+        self.gate = nn.Sequential(nn.LayerNorm(size), nn.Linear(size, channels)) if gated else None
 
     def forward(self, images: Tensor, mission: Tensor | None) -> Tensor:
         for depth, stage in enumerate(self.stages):
@@ -76,7 +77,7 @@ def choose(name: str, field: Field) -> str:
 class Encoder(nn.Module):
     """Encodes each field in the way that suits it, and joins the results."""
 
-    def __init__(self, fields: Sequence[Field], name: str, rescale: bool = False) -> None:
+    def __init__(self, fields: Sequence[Field], name: str, rescale: bool = False, layer_norm: bool = False) -> None:
         super().__init__()
         self.fields, self.choices = fields, [choose(name, field) for field in fields]
         if name not in ("auto", "mlp", *self.choices):
@@ -88,7 +89,8 @@ class Encoder(nn.Module):
             if choice in ("flat", "gru"):
                 self.parts.append(nn.Flatten() if choice == "flat" else TextEncoder())
             else:
-                self.parts.append(ImageEncoder(choice, source.shape, field.kind == "codes", self.mission is not None))
+                codes, gated = field.kind == "codes", self.mission is not None
+                self.parts.append(ImageEncoder(choice, source.shape, codes, gated, layer_norm))
 
     def forward(self, obs: Mapping[str, Tensor]) -> Tensor:
         inputs = [source(obs[field.name]) for field, source in zip(self.fields, self.inputs, strict=True)]

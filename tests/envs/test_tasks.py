@@ -76,14 +76,14 @@ def test_gamble():
 
 
 @pytest.mark.parametrize(
-    ("split", "missions", "named"),
+    ("split", "missions", "present"),
     [
         ("train", EVERY_MISSION - HELD_OUT_MISSIONS, EVERY_MISSION - HELD_OUT_MISSIONS),
         ("held_out", HELD_OUT_MISSIONS, EVERY_MISSION),
         ("all", EVERY_MISSION, EVERY_MISSION),
     ],
 )
-def test_fetch_missions(split, missions, named):
+def test_fetch_missions(split, missions, present):
     env = task("Fetch", size=4, objects=3, split=split)  # the agent is boxed in by objects
     given, hindsight, distractors = set(), set(), set()
     for seed in range(300):
@@ -98,7 +98,17 @@ def test_fetch_missions(split, missions, named):
         if "hindsight_mission" in info:
             assert info["hindsight_mission"] == picked != mission
             hindsight.add(picked)
-    assert (given, hindsight, distractors) == (missions, named, EVERY_MISSION)
+    assert (given, hindsight, distractors) == (missions, present, present)
+
+
+def test_fetch_never_walls_its_target_in():
+    env = task("Fetch", size=4, objects=3, split="all")  # the agent cannot move, and has two objects beside it
+    for seed in range(50):
+        mission, beside = env.reset(seed=seed)[0]["mission"], []
+        for _ in range(4):
+            env.step(0)
+            beside.append(env.grid.get(*env.front_pos))
+        assert mission in [mission_for(cell.color, cell.type) for cell in beside]
 
 
 def test_fetch_trains_on_every_word():
