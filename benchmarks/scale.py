@@ -1,4 +1,4 @@
-"""Speed and memory with a full replay. It is filled by adding the same real steps again and again."""
+"""What replay options cost when full. A replay is filled by adding the same real steps again and again."""
 
 import time
 from contextlib import ExitStack
@@ -10,7 +10,7 @@ import psutil
 
 from benchmarks.contenders import Workload
 
-CAPACITIES = 100_000, 1_000_000
+SMALL, LARGE, BOTH = 100_000, 1_000_000, "[prioritized,nstep]"
 
 
 def _trainer(workload: Workload, capacity: int, buffer: str, cleanup: ExitStack) -> tuple[Any, float]:
@@ -39,29 +39,22 @@ def _trainer(workload: Workload, capacity: int, buffer: str, cleanup: ExitStack)
 
 
 def measure(workload: Workload, rounds: int) -> str:
+    """All replays take short turns in one process, so that the machine's drift hits each alike."""
     from dqn_runner.runs.signals import Stop
 
-    lines, steps = [f"\n{workload.title}, with a full replay: median steps/s"], workload.steps // 4
-    for buffer in ("uniform", "[prioritized,nstep]"):
-        with ExitStack() as cleanup:
-            trainers = [_trainer(workload, capacity, buffer, cleanup)[0] for capacity in CAPACITIES]
-            rates: list[list[float]] = [[] for _ in trainers]
-            for _ in range(2 * rounds + 1):
-                for trainer, measured in zip(trainers, rates, strict=True):
-                    started = time.perf_counter()
-                    trainer.advance(trainer.step + steps, Stop())
-                    measured.append(steps / (time.perf_counter() - started))
-            small, large = map(median, rates)
-            lines.append(
-                f"  buffer={buffer:20} {small:,.0f} at 100,000 steps, {large:,.0f} at a million ({large / small:.0%})"
-            )
-        del trainers, trainer
-    return "\n".join(lines)
-
-
-def memory(workload: Workload) -> str:
-    lines = ["\nMemory taken by a million Breakout steps"]
-    for buffer in ("compressed", "prioritized"):
-        with ExitStack() as cleanup:
-            lines.append(f"  buffer={buffer:20} {_trainer(workload, 1_000_000, buffer, cleanup)[1] / 1e9:.2f} GB")
+    largest = "compressed" if workload.env == "breakout" else "uniform"
+    cases = [("uniform", SMALL), (BOTH, SMALL), (BOTH, LARGE), (largest, LARGE)]
+    steps, seconds = workload.steps // 16, [[] for _ in cases]
+    with ExitStack() as cleanup:
+        filled = [_trainer(workload, capacity, buffer, cleanup) for buffer, capacity in cases]
+        for _ in range(7 * rounds):
+            for (trainer, _), measured in zip(filled, seconds, strict=True):
+                started = time.perf_counter()
+                trainer.advance(trainer.step + steps, Stop())
+                measured.append(time.perf_counter() - started)
+    lines = [f"\n{workload.title}, with a full replay: median steps/s, its share of the first row's, memory"]
+    for (buffer, capacity), (_, memory), measured in zip(cases, filled, seconds, strict=True):
+        share = median(first / own for first, own in zip(seconds[0], measured, strict=True))
+        figures = f"{steps / median(measured):8,.0f} {share:7.1%} {memory / 1e6:8,.0f} MB"
+        lines.append(f"  buffer={buffer:20} {capacity:9,} steps {figures}")
     return "\n".join(lines)

@@ -23,25 +23,22 @@ from benchmarks.hardware import hardware
 
 WORKLOADS = {
     "small": Workload(
-        "CartPole, MLP 64-64, batch 64, an update every 4 steps", "cartpole", (64, 64), 64, 4, 1, 256, 16384
+        "CartPole, MLP 64-64, batch 64, an update every 4 steps", "cartpole", (64, 64), 64, 4, 1, 256, 8192
     ),
     "wide": Workload(
         "CartPole, MLP 256-256, batch 64, 128 updates every 256 steps", "cartpole", (256, 256), 64, 256, 128, 256, 4096
     ),
     "atari": Workload(
-        "Breakout, Nature network, batch 32, an update every 4 steps", "breakout", (512,), 32, 4, 1, 64, 1024
+        "Breakout, Nature network, batch 32, an update every 4 steps", "breakout", (512,), 32, 4, 1, 64, 768
     ),
 }
-OPTIONS = {
-    "small": ["buffer=[prioritized,nstep]", "compile=false"],
-    "wide": [],
-    "atari": ["buffer=[prioritized,nstep]", "buffer=compressed", "amp=true"],
-}
-LONGER = {"small": 4, "wide": 4, "atari": 1}  # ours runs this many times the steps, so that it too runs for seconds
+LONGER = {"small": 8, "wide": 4, "atari": 2}  # ours runs this many times the steps, so that it too runs for seconds
 
 
 def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["dqn_runner.runner", "stable_baselines3", "tianshou.algorithm"])
+    with ProcessPoolExecutor(1, context) as pool:
         return pool.submit(function, *arguments).result()
 
 
@@ -53,7 +50,7 @@ def compare(name: str, rounds: int) -> None:
     workload = WORKLOADS[name]
     ours = replace(workload, steps=workload.steps * LONGER[name])
     runs: dict[str, tuple[Any, ...]] = {"dqn-runner": (dqn_runner, ours)}
-    runs |= {f"dqn-runner {o}": (dqn_runner, workload if o == "compile=false" else ours, o) for o in OPTIONS[name]}
+    runs["dqn-runner compile=false"] = dqn_runner, workload, "compile=false"
     peers = {"Stable-Baselines3": stable_baselines3} | ({"Tianshou": tianshou} if name == "small" else {})
     runs |= {f"{peer}, {n} thread(s)": (run, workload, n) for peer, run in peers.items() for n in (1, 2)}
 
@@ -100,7 +97,6 @@ def main() -> None:
         elif part == "scale":
             for name in ("small", "atari"):
                 print(in_new_process(scale.measure, WORKLOADS[name], arguments.rounds), flush=True)
-            print(in_new_process(scale.memory, WORKLOADS["atari"]), flush=True)
         else:
             compare(part, arguments.rounds)
 

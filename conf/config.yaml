@@ -82,7 +82,8 @@ optimizer:
   weight_decay: 0.0
   schedule:
     name: ${tuned:constant}  # constant, linear or cosine
-    steps: ${tuned:100000}
+    hold: ${tuned:0}      # the rate stays at lr for this long
+    steps: ${tuned:100000}  # and then falls over this many steps
     final: ${tuned:0.1}   # the rate ends at final * lr
 
 exploration:

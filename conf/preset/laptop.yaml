@@ -13,6 +13,7 @@ preset:
     network: {hidden: [256], dueling: true, layer_norm: true}
     buffer: {capacity: 200000, n_step: 5, priority: {alpha: 0.5, beta: 0.4, beta_steps: 0}}
     adam: {lr: 3e-4, eps: 1e-5}
+    optimizer: {schedule: {name: linear, hold: 500000, steps: 300000, final: 0.1}}
     exploration: {end: 0.01, steps: 60000}
     agent: {batch_size: 64, learning_starts: 5000, train_every: 8, target_every: 1000, double: false}
     eval: {every: 100000, episodes: 5}

@@ -41,9 +41,10 @@ def epsilon_schedule(config: ExplorationConfig) -> Schedule:
 
 def learning_rate_schedule(config: OptimizerConfig) -> Schedule:
     start, schedule = config.lr, config.schedule
-    end, steps = start * schedule.final, schedule.steps
+    end, hold, steps = start * schedule.final, schedule.hold, schedule.steps
     if schedule.name == "constant" or not steps:
         return lambda step: start
     if schedule.name == "cosine":
-        return lambda step: end + (start - end) * (1 + math.cos(math.pi * min(1, step / steps))) / 2
-    return piecewise([(0, start), (steps, end)])
+        angle = piecewise([(hold, 0.0), (hold + steps, math.pi)])
+        return lambda step: end + (start - end) * (1 + math.cos(angle(step))) / 2
+    return piecewise([(hold, start), (hold + steps, end)])

@@ -63,7 +63,8 @@ def _idle(config: Config) -> Iterator[tuple[tuple[str, ...], str]]:
     if not buffer.recurrent:
         yield ("buffer.sequence", "buffer.priority.eta", "network.core_size"), "without buffer=recurrent"
     if config.optimizer.schedule.name == "constant":
-        yield ("optimizer.schedule.steps", "optimizer.schedule.final"), "while optimizer.schedule.name=constant"
+        keys = tuple(f"optimizer.schedule.{key}" for key in ("hold", "steps", "final"))
+        yield keys, "while optimizer.schedule.name=constant"
     if exploration.name == "noisy":
         yield _EPSILON, "with exploration=noisy, which has no epsilon"
     if exploration.name == "constant":

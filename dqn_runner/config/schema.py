@@ -128,6 +128,7 @@ BUFFER_OPTIONS = ("prioritized", "nstep", "her", "learned_her", "recurrent", "co
 
 class ScheduleConfig(Section):
     name: Literal["constant", "linear", "cosine"]
+    hold: Count = 0
     steps: Count
     final: NonNegative
 

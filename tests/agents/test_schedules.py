@@ -31,10 +31,11 @@ def test_epsilon(typed, expected):
     [("constant", [2] * 5), ("linear", [2, 1.75, 1.5, 1, 1]), ("cosine", [2, 1.5 + 2**0.5 / 4, 1.5, 1, 1])],
 )
 def test_the_learning_rate(name, expected):
-    config = compose(
-        f"optimizer.lr=2 optimizer.schedule.name={name} optimizer.schedule.steps=100 optimizer.schedule.final=0.5"
-    )
+    typed = f"optimizer.lr=2 optimizer.schedule.name={name} optimizer.schedule.steps=100 optimizer.schedule.final=0.5"
+    config = compose(typed)
     assert list(map(learning_rate_schedule(config.optimizer), STEPS)) == pytest.approx(expected)
+    held = learning_rate_schedule(compose(typed, "optimizer.schedule.hold=30").optimizer)
+    assert [held(step) for step in (0, 29, *(30 + step for step in STEPS))] == pytest.approx([2, 2, *expected])
 
 
 def test_crossed_counts_the_multiples():
