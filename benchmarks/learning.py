@@ -15,13 +15,15 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from benchmarks.experiments import FOLDER, TABLES, Row, Table
+from benchmarks.hardware import hardware
+from benchmarks.records import Record, keep, read_records
 from benchmarks.results_page import write_page
 from dqn_runner import train
 from dqn_runner.config.compose import compose
 from dqn_runner.runs.folder import RunFolder
 
 
-def run_and_measure(job: tuple[str, Row, int]) -> str:
+def run_and_measure(job: tuple[str, Row, int]) -> Record:
     table_name, row, seed = job
     folder = RunFolder(FOLDER / row.name / str(seed))
     overrides = [*row.overrides.split(), f"seed={seed}"]
@@ -31,12 +33,11 @@ def run_and_measure(job: tuple[str, Row, int]) -> str:
         [f"resume={folder.path}"] if folder.exists() else [*overrides, f"run_dir={folder.path}"], quiet=True
     )
 
-    columns = next(table for table in TABLES if table.name == table_name).columns
-    file = folder.path / "measured.json"
-    measured = json.loads(file.read_text()) if file.exists() else {}
-    measured = {name: measured[name] if name in measured else read(folder.path) for name, read in columns.items()}
-    file.write_text(json.dumps(measured))
-    return f"{row.name} seed {seed}: {measured}, {summary['steps']:,} steps in {summary['train_seconds']:.0f} s"
+    table = next(table for table in TABLES if table.name == table_name)
+    measured = {name: round(read(folder.path), 2) for name, read in table.columns.items()}
+    logged = map(json.loads, (folder.path / "metrics.jsonl").read_text().splitlines())
+    curve = [(line["step"], round(line[table.curve], 2)) for line in logged if table.curve in line]
+    return Record(row.name, seed, hardware(), summary["steps"], round(summary["train_seconds"], 1), measured, curve)
 
 
 def jobs(table: Table, names: list[str]) -> Iterator[tuple[str, Row, int]]:
@@ -49,7 +50,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", help=f"rows, or tables: {', '.join(table.name for table in TABLES)}")
     parser.add_argument("--jobs", type=int, default=2)
-    parser.add_argument("--page-only", action="store_true", help="write the page from the runs that there are")
+    parser.add_argument(
+        "--page-only", action="store_true", help="write the page from the figures kept, and run nothing"
+    )
     arguments = parser.parse_args()
     known = {table.name for table in TABLES} | {row.name for table in TABLES for row in table.rows}
     if unknown := set(arguments.names) - known:
@@ -59,10 +62,10 @@ def main() -> None:
         for table in [] if arguments.page_only else TABLES:
             if wanted := list(jobs(table, arguments.names)):
                 table.prepare()
-                for line in pool.map(run_and_measure, wanted):
-                    print(line, flush=True)
-    if arguments.page_only or not arguments.names:  # a page from some runs alone would drop the others' figures
-        write_page(Path("docs/results.md"))
+                for record in pool.map(run_and_measure, wanted):
+                    keep(record)
+                    print(f"{record.row}/{record.seed}: {record.measured} at step {record.steps:,}", flush=True)
+    write_page(Path("docs/results.md"), read_records())
 
 
 if __name__ == "__main__":

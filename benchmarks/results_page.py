@@ -1,14 +1,12 @@
-"""docs/results.md, from the runs of the learning experiments."""
+"""docs/results.md, from the records of the learning experiments."""
 
-import json
 from pathlib import Path
 from statistics import median
-from typing import Any
 
 from matplotlib.figure import Figure
 
-from benchmarks.experiments import FOLDER, TABLES, Row, Table
-from benchmarks.hardware import hardware
+from benchmarks.experiments import TABLES, Table
+from benchmarks.records import Record
 
 INTRODUCTION = """# Learning results
 
@@ -21,29 +19,27 @@ what a run costs; [benchmarks.md](benchmarks.md) has the speed of a run that has
 """
 
 
-def write_page(page: Path) -> None:
-    sections = [INTRODUCTION.format(hardware=hardware())]
+def write_page(page: Path, records: list[Record]) -> None:
+    sections = [INTRODUCTION.format(hardware=" and ".join(sorted({record.hardware for record in records})))]
     for table in TABLES:
-        sections.append(f"## {table.title}\n\n{table.method}\n\n{_markdown(table)}")
-        if _plot(table, page.parent / "images" / f"{table.name}.png"):
+        runs = {
+            row.name: [run for run in records if run.row == row.name and run.seed < row.seeds] for row in table.rows
+        }
+        sections.append(f"## {table.title}\n\n{table.method}\n\n{_markdown(table, runs)}")
+        if _plot(table, runs, page.parent / "images" / f"{table.name}.png"):
             sections.append(f"![Learning curves](images/{table.name}.png)\n")
     page.write_text("\n".join(sections))
 
 
-def _runs(row: Row) -> list[Path]:
-    folders = [FOLDER / row.name / str(seed) for seed in range(row.seeds)]
-    return [folder for folder in folders if (folder / "measured.json").exists()]
-
-
-def _markdown(table: Table) -> str:
+def _markdown(table: Table, records: dict[str, list[Record]]) -> str:
     referenced = any(row.reference for row in table.rows)
     header = ["Overrides", *table.columns, "Steps", "Time, s", *(["Reference"] if referenced else [])]
     lines = [header, ["---"] * len(header)]
     for row in table.rows:
-        runs = [_read(run / "summary.json") | _read(run / "measured.json") for run in _runs(row)]
-        cells = [_cell([run[key] for run in runs], "{:,.1f}") for key in table.columns]
-        cells.append(_cell([run["steps"] / 1000 for run in runs], "{:,g}k"))
-        cells.append(f"{median(run['train_seconds'] for run in runs):,.0f}" if runs else "")
+        runs = records[row.name]
+        cells = [_cell([run.measured[key] for run in runs], "{:,.1f}") for key in table.columns]
+        cells.append(_cell([run.steps / 1000 for run in runs], "{:,g}k"))
+        cells.append(f"{median(run.seconds for run in runs):,.0f}" if runs else "")
         lines.append([f"`{row.overrides.strip()}`", *cells, *([row.reference] if referenced else [])])
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
@@ -57,17 +53,16 @@ def _cell(values: list[float], style: str) -> str:
     return f"{style.format(round(median(values), 1))} ({', '.join(each)})"
 
 
-def _plot(table: Table, file: Path) -> bool:
-    panels = list(dict.fromkeys(row.panel for row in table.rows if row.panel and _runs(row)))
+def _plot(table: Table, records: dict[str, list[Record]], file: Path) -> bool:
+    panels = list(dict.fromkeys(row.panel for row in table.rows if row.panel and records[row.name]))
     if not panels:
         return False
     figure = Figure(figsize=(min(12, 4.5 * len(panels)), 3), layout="constrained")
     for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
         rows = [row for row in table.rows if row.panel == panel]
         for index, row in enumerate(rows):
-            for seed, run in enumerate(_runs(row)):
-                logged = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
-                points = [(line["step"] / 1000, line[table.curve]) for line in logged if table.curve in line]
+            for seed, run in enumerate(records[row.name]):
+                points = [(step / 1000, value) for step, value in run.curve]
                 label = None if seed else row.name.partition("-")[2]
                 axes.plot(*zip(*points, strict=True), ".-", color=f"C{index}", alpha=0.7, linewidth=1, label=label)
         axes.set(title=panel, xlabel="thousands of steps", ylabel=table.curve.removeprefix("eval_").replace("_", " "))
@@ -77,7 +72,3 @@ def _plot(table: Table, file: Path) -> bool:
     file.parent.mkdir(exist_ok=True)
     figure.savefig(file, dpi=90)
     return True
-
-
-def _read(file: Path) -> dict[str, Any]:
-    return json.loads(file.read_text())

@@ -117,6 +117,10 @@ def _prepare(
     facts = {"device": str(device), "threads": threads, "parameters": parameters, "env_id": config.env.id}
     if is_atari(config.env):
         facts["atari"] = {key: getattr(config.env, key) for key in ("sticky", "noop_max", "life_loss")}
+        if config.env.name == "gym" and config.env.frame_stack == 1 and not config.buffer.recurrent:
+            display.warn(
+                "One Atari frame shows no motion. env=atari stacks four, and has settings that suit the games."
+            )
     display.say(f"{config.agent.target or config.agent.name} on {config.env.id}; {device}, {threads} thread(s)")
     display.say(f"Network: {trainer.network.describe()}; {parameters:,} parameters")
     if isinstance(trainer, Trainer) and isinstance(trainer.learner.memory, Replay):
