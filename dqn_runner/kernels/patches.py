@@ -5,7 +5,7 @@ A layer's output is therefore held as a table of distinct rows and a grid that n
 found by comparing, not by hash alone: the result and the gradient are those of the plain layers.
 """
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -41,7 +41,8 @@ class PatchEncoder(ImageEncoder):
             return super().forward(self.source(images), mission)
         table = torch.from_numpy(cells.view(np.uint8)).float().mul_(self.source.scale)
         for depth, stage in enumerate(self.stages):
-            layer, *pointwise = stage.children()
+            first, *pointwise = stage.children()
+            layer = cast(nn.Conv2d, first)
             unit = 1 if depth else CELL
             side, stride = layer.kernel_size[0] // unit, layer.stride[0] // unit
             grid, patches = distinct(grid, side, side, stride, stride)
