@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
+# pip would compile on one core. Some packages ship files for newer Pythons, which fail harmlessly.
+COMPILE := $(BIN)/python -m compileall -qq -j0 -x '/tests/' .venv/lib dqn_runner 2>/dev/null || true
 
 .PHONY: run test lint bench results
 
@@ -26,8 +28,10 @@ $(BIN)/python:
 
 .venv/.run: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable .
+	$(COMPILE)
 	touch $@
 
 .venv/.dev .venv/.bench: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable '.[$*]'
+	$(COMPILE)
 	touch $@ .venv/.run
