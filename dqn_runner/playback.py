@@ -87,8 +87,11 @@ def play(request: Request, notify: Callable[[str], None]) -> dict[str, Any]:
 
 
 def _amended(config: Config, texts: Sequence[str]) -> Config:
-    """The device and threads that the run trained with may be busy or absent here, so they are not inherited."""
-    data, overrides = {**config.to_dict(), "device": "cpu", "threads": "auto"}, parse(texts)
+    """The device and threads that the run trained with may be busy or absent here, so they are not inherited.
+
+    One observation at a time does not repay a second thread, and beside a live run it would wait for a core each step.
+    """
+    data, overrides = {**config.to_dict(), "device": "cpu", "threads": 1}, parse(texts)
     for override in overrides:
         if override.key == "env" or not within(override.key, *_CHANGEABLE, "device", "threads"):
             hint = {"env": "env.id=ID", "seed": "--seed N"}.get(override.key)
