@@ -162,7 +162,7 @@ TABLES = [
         "The best policy on 30 fresh whole games: unclipped scores, no sticky actions, up to 30 no-ops at the start, "
         "epsilon 0.01, at most 108,000 frames. Random and human scores are those of Wang et al., 2016.",
         [
-            Row("pong", "env=pong preset=laptop threads=1 total_steps=600000", 1, "Pong", "random -20.7, human 14.6"),
+            Row("pong", "env=pong preset=laptop threads=1 stop_at_return=5", 1, "Pong", "random -20.7, human 14.6"),
             Row("breakout", "env=breakout preset=laptop threads=1", 1, "Breakout", "random 1.7, human 30.5"),
         ],
         {"Score": fresh("--best --episodes 30")},
