@@ -107,7 +107,8 @@ TABLES = [
     Table(
         "fetch",
         "Hindsight for language",
-        "The final policy on 300 fresh episodes, with missions that it trained on and with the two held out.",
+        "The final policy on 300 fresh episodes, at epsilon 0.05, with missions that it trained on and with the two "
+        "held out. A room has 10 objects, of which one is wanted.",
         [Row(f"fetch-{name}", f"env=fetch buffer={name}", 3, "Fetch") for name in ("uniform", "her", "learned_her")],
         {"Seen, %": success(), "Held out, %": success("env.kwargs.split=held_out")},
         curve="eval_success_rate",
@@ -163,7 +164,7 @@ TABLES = [
         "epsilon 0.01, at most 108,000 frames. Random and human scores are those of Wang et al., 2016.",
         [
             Row("pong", "env=pong preset=laptop threads=1 stop_at_return=5", 1, "Pong", "random -20.7, human 14.6"),
-            Row("breakout", "env=breakout preset=laptop threads=1", 1, "Breakout", "random 1.7, human 30.5"),
+            Row("breakout", "env=breakout preset=laptop threads=1 total_steps=900000", 1, "Breakout", "random 1.7, human 30.5"),
         ],
         {"Score": fresh("--best --episodes 30")},
     ),

@@ -71,24 +71,27 @@ class Fetch(FetchEnv):
         while True:
             self.agent_pos = (-1, -1)
             super()._gen_grid(width, height)
-            if self.split != "all":
-                self._repaint()
+            self._repaint()
             if self._target_is_reachable():
                 break
         self.mission = mission_for(self.targetColor, self.targetType)
         self._encode_grid()
 
     def _repaint(self) -> None:
-        """Held-out objects stay out of training: as distractors, they would teach that they are never wanted."""
+        """The target gets no twin, so that a pickup by chance seldom pays.
+
+        Held-out objects stay out of training: as distractors, they would teach that they are never wanted.
+        """
         things = [cell for cell in self.grid.grid if cell and cell.can_pickup()]
-        target = next(thing for thing in things if (thing.color, thing.type) == (self.targetColor, self.targetType))
+        target = self._rand_elem(things)
+        barred = set(HELD_OUT) if self.split == "train" else set()
         if self.split == "held_out":
             target.color = next(colour for colour, kind in HELD_OUT if kind == target.type)
-        else:
-            for thing in things:
-                while (thing.color, thing.type) in HELD_OUT:
-                    thing.color = self._rand_elem(COLOR_NAMES)
-        self.targetColor = target.color
+        for thing in [target, *(thing for thing in things if thing is not target)]:
+            while (thing.color, thing.type) in barred:
+                thing.color = self._rand_elem(COLOR_NAMES)
+            barred.add((target.color, target.type))
+        self.targetColor, self.targetType = target.color, target.type
 
     def _target_is_reachable(self) -> bool:
         """In a crowded room, other objects may wall it in."""

@@ -111,6 +111,14 @@ def test_fetch_never_walls_its_target_in():
         assert mission in [mission_for(cell.color, cell.type) for cell in beside]
 
 
+@pytest.mark.parametrize("split", ["train", "held_out", "all"])
+def test_a_fetch_mission_names_exactly_one_object(split):
+    env = task("Fetch", size=7, objects=15, split=split)
+    for seed in range(30):
+        mission = env.reset(seed=seed)[0]["mission"]
+        assert [mission_for(cell.color, cell.type) for cell in env.grid.grid if cell].count(mission) == 1
+
+
 def test_fetch_trains_on_every_word():
     assert set(" ".join(EVERY_MISSION - HELD_OUT_MISSIONS).split()) == set(" ".join(EVERY_MISSION).split())
 
