@@ -116,9 +116,10 @@ TABLES = [
     Table(
         "chain",
         "Parameter noise on the 20-state chain",
-        "The far end pays 10 an episode, the near end 0.027. A run stops once its greedy policy gets the 10.",
+        "The far end pays 10 an episode, the near end 0.027. A run stops once its greedy policy gets the 10. "
+        "Epsilon-greedy gets there only if its network happens to prefer right in the states that it has not seen.",
         [
-            Row(f"chain-{name}", f"env=chain exploration={name} stop_at_return=9.99", 3, "Chain")
+            Row(f"chain-{name}", f"env=chain exploration={name} stop_at_return=9.99", 10, "Chain")
             for name in ("param_noise", "linear")
         ],
         {"Best evaluation": summary("best_eval_return_mean")},
@@ -161,7 +162,8 @@ TABLES = [
         "atari",
         "Atari with `preset=laptop`",
         "The best policy on 30 fresh whole games: unclipped scores, no sticky actions, up to 30 no-ops at the start, "
-        "epsilon 0.01, at most 108,000 frames. Random and human scores are those of Wang et al., 2016.",
+        "epsilon 0.01, at most 108,000 frames. These are all the runs made with this recipe, and both stop short of "
+        "its 1.8 million steps. Random and human scores are those of Wang et al., 2016.",
         [
             Row("pong", "env=pong preset=laptop threads=1 stop_at_return=5", 1, "Pong", "random -20.7, human 14.6"),
             Row("breakout", "env=breakout preset=laptop threads=1 total_steps=900000", 1, "Breakout", "random 1.7, human 30.5"),
