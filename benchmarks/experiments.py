@@ -166,7 +166,13 @@ TABLES = [
         "its 1.8 million steps. Random and human scores are those of Wang et al., 2016.",
         [
             Row("pong", "env=pong preset=laptop threads=1 stop_at_return=5", 1, "Pong", "random -20.7, human 14.6"),
-            Row("breakout", "env=breakout preset=laptop threads=1 total_steps=900000", 1, "Breakout", "random 1.7, human 30.5"),
+            Row(
+                "breakout",
+                "env=breakout preset=laptop threads=1 total_steps=900000",
+                1,
+                "Breakout",
+                "random 1.7, human 30.5",
+            ),
         ],
         {"Score": fresh("--best --episodes 30")},
     ),

@@ -11,11 +11,13 @@ from benchmarks.records import Record
 INTRODUCTION = """# Learning results
 
 `make results` runs these experiments and writes this page; `make results ARGS=fetch` runs one table.
-Each row is `dqn-run` with the overrides shown and seeds from 0 up, which were not used for tuning. A cell has the
-median, and then each seed's value. Curves show each seed's periodic evaluations.
+Each row is `dqn-run` with the overrides shown and seeds from 0 up. Settings were tuned on seeds from 100 up, except
+that the Atari recipe was tuned on seed 0. A cell has the median, and then each seed's value. Curves show each seed's
+periodic evaluations.
 
-Times are training time on one thread, on {hardware}, with other runs beside it. They show
-what a run costs; [benchmarks.md](benchmarks.md) has the speed of a run that has the machine to itself.
+The machine had {hardware}.
+Times are training time on one thread, with other runs beside it. They show what a run costs;
+[benchmarks.md](benchmarks.md) has the speed of a run that has the machine to itself.
 """
 
 
