@@ -29,8 +29,8 @@ def sweep_seconds(parallel: int, steps: int, jobs: int = JOBS) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=20_000, help="env steps in each job")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--steps", type=int, default=60_000, help="env steps in each job")
+    parser.add_argument("--repeats", type=int, default=2)
     args = parser.parse_args()
 
     sweep_seconds(1, 2000, jobs=1)  # fills the caches of compiled code
