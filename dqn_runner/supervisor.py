@@ -23,6 +23,7 @@ from dqn_runner.runs.signals import Stop
 from dqn_runner.training import Finished, Trainee
 
 RECENT = 100  # episodes in the running means
+PACE_SLICES = 60  # in the speed shown: the whole run's mean would hold the far quicker warm-up for hours
 SLICE_SECONDS, SUMMARY_SECONDS = 0.25, 2.0
 
 
@@ -87,6 +88,7 @@ class Supervisor:
     def _train(self, stop: Stop) -> None:
         config, trainee = self.config, self.trainee
         rate, shown, summarised = 0.0, time.monotonic(), time.monotonic()
+        marks = deque([(trainee.step, self._seconds)], PACE_SLICES)
         self._run_due_tasks(stop)
         while trainee.step < config.total_steps and not self.evaluator.reached(config.stop_at_return):
             if stop.signal:
@@ -105,7 +107,9 @@ class Supervisor:
             now = time.monotonic()
             if now - shown >= SLICE_SECONDS or trainee.step >= config.total_steps:
                 shown = now
-                self._display.progress(trainee.step, config.total_steps, self._rate(), self._recent_return())
+                pace = (trainee.step - marks[0][0]) / (self._seconds - marks[0][1])
+                marks.append((trainee.step, self._seconds))
+                self._display.progress(trainee.step, config.total_steps, pace, self._recent_return())
             if now - summarised >= SUMMARY_SECONDS:
                 summarised = now
                 self.log.flush()
@@ -181,9 +185,6 @@ class Supervisor:
         self._seconds += elapsed
         self._save_seconds += elapsed
 
-    def _rate(self) -> float:
-        return self.trainee.step / self._seconds if self._seconds else 0.0
-
     def _recent_return(self) -> float | None:
         return fmean(self._returns) if self._returns else None
 
@@ -197,7 +198,7 @@ class Supervisor:
             "episodes": self._episodes,
             "train_seconds": self._seconds,
             "checkpoint_seconds": self._save_seconds,
-            "steps_per_second": self._rate(),
+            "steps_per_second": trainee.step / self._seconds if self._seconds else 0.0,
             "recent_return": self._recent_return(),
             **dict.fromkeys(("eval_return_mean", "eval_return_std", "eval_success_rate")),
             **self._closing,
