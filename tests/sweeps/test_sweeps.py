@@ -132,9 +132,11 @@ def test_a_killed_sweep_resumes_elsewhere_and_in_parallel_to_the_same_results(wo
 def test_ctrl_c_saves_every_job_and_a_resume_can_raise_the_budget(work, unbroken):
     driver, _ = work.start_and_catch(*GRID, *PARALLEL, "total_steps=300", "hydra.sweep.dir=sweep", jobs=2)
     family = psutil.Process(driver.pid).children(recursive=True)
+    (tracker,) = (process for process in family if "resource_tracker" in " ".join(process.cmdline()))
     os.killpg(driver.pid, signal.SIGINT)
     work.finish(driver, 130)
-    assert all(map(gone, family))
+    assert all(gone(process) for process in family if process != tracker)
+    until(lambda: gone(tracker))  # Python's own helper, which starts to exit only when the driver has
     assert [work.summary(f"sweep/{job}")["status"] for job in range(4)] == ["finished", "interrupted"] * 2
     assert all(int(path.read_text()) == max(1, machine.cores() // 2) for path in work.seen("*"))
 
