@@ -117,7 +117,7 @@ TABLES = [
         "chain",
         "Parameter noise on the 20-state chain",
         "The far end pays 10 an episode, the near end 0.027. A run stops once its greedy policy gets the 10. "
-        "Epsilon-greedy gets there only if its network happens to prefer right in the states that it has not seen.",
+        "Epsilon-greedy sometimes gets there too, so this table has ten seeds.",
         [
             Row(f"chain-{name}", f"env=chain exploration={name} stop_at_return=9.99", 10, "Chain")
             for name in ("param_noise", "linear")
