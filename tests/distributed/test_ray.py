@@ -3,8 +3,10 @@
 import json
 import os
 import re
+import shutil
 import signal
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -154,3 +156,15 @@ def test_a_sweep_on_ray_equals_one_on_this_machine_and_reports_a_failed_job(loop
     )
     assert [job["status"] for job in ray[:2]] == ["finished", "failed"]
     assert ray[0]["weights_sha256"] == here[0]["weights_sha256"]
+
+
+def test_a_released_run_resumes_with_its_replays_and_logs_whole(loopback):
+    run = loopback.folder / "run"
+    shutil.copytree(Path(__file__).parents[1] / "formats/v1/runs/distributed", run)
+    before = rows(run)
+    assert "Warning" not in loopback.run("dqn-run", "resume=run", "total_steps=100")
+    assert rows(run)[: len(before)] == before
+    for worker in (0, 1):
+        fills = [row["replay_fill"] for row in rows(run) if row.get("worker") == worker and "replay_fill" in row]
+        assert len(fills) == 5
+        assert fills[-1] > fills[-2]

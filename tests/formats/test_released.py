@@ -7,11 +7,14 @@
         agent.batch_size=4 agent.learning_starts=20 eval.every=50 eval.episodes=2 log_every=50 hydra.sweep.dir=sweep
     dqn-eval sweep/0 --episodes 3 --record traces
 
-and the name of its folder was then cut from the summaries and logs.
+and the name of its folder was then cut from the summaries and logs. `v1/search` is the search in its `sweep.json`,
+stopped by SIGTERM after two of its four trials. test_released_runs.py has the single runs.
 """
 
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +29,8 @@ from dqn_runner.sweeps.manifest import Manifest
 
 @pytest.fixture(params=sorted(path.name for path in Path(__file__).parent.glob("v*")))
 def stored(request, tmp_path):
-    return Path(shutil.copytree(Path(__file__).with_name(request.param), tmp_path / "stored"))
+    folder, ignore = Path(__file__).with_name(request.param), shutil.ignore_patterns("runs")
+    return Path(shutil.copytree(folder, tmp_path / "stored", ignore=ignore))
 
 
 def test_its_policy_has_the_same_weights_and_plays_the_same(stored):
@@ -60,3 +64,14 @@ def test_its_traces_fill_a_replay(stored):
     settings = ["env=bitflip", "env.kwargs.bits=4", "total_steps=4", "agent.learning_starts=0", "eval.episodes=0"]
     train([*settings, f"buffer.preload={stored / 'traces'}", f"run_dir={stored / 'new'}"], quiet=True)
     assert "3 episode" in (stored / "new/run.log").read_text()
+
+
+def test_its_unfinished_search_resumes_and_is_reported(stored, capsys):
+    search = stored / "search"
+    before = [summary(search / job) for job in "01"]
+    command = [Path(sys.executable).with_name("dqn-run"), f"resume={search}"]
+    subprocess.run(command, check=True, capture_output=True)
+    assert [summary(search / job) for job in "01"] == before
+    assert [summary(search / job)["status"] for job in "23"] == ["finished"] * 2
+    assert report.main([str(search), "--json"]) == 0
+    assert len(json.loads(capsys.readouterr().out)) == 4
