@@ -19,16 +19,17 @@ from typing import NamedTuple
 import torch
 
 from benchmarks.hardware import hardware
-from dqn_runner import machine, train
+from dqn_runner import train
 from dqn_runner.api import configure
-from dqn_runner.build import build_pool, build_trainer
+from dqn_runner.build import build_loop, build_pool
 from dqn_runner.config.library import Library
 from dqn_runner.config.overrides import parse
 from dqn_runner.distributed import launch, plan
 from dqn_runner.distributed.cluster import Cluster
-from dqn_runner.runs.console import Display
-from dqn_runner.runs.signals import Stop
-from dqn_runner.training import Trainee
+from dqn_runner.learning.device import configured
+from dqn_runner.learning.loop import Trainer
+from dqn_runner.system.console import Display
+from dqn_runner.system.signals import Stop
 
 WORKLOADS = {
     "CartPole DQN, sync": ("sync", "env=cartpole agent.learning_starts=100"),
@@ -57,21 +58,21 @@ def measure(overrides: str, seconds: float) -> Timing:
     config = configure(Library(), parse([*overrides.split(), "device=cpu", "threads=1"]))
     device, size = torch.device("cpu"), plan.round_steps(config) * config.distributed.workers
     with ExitStack() as cleanup:
-        cleanup.enter_context(machine.configured(device, 1, False))
+        cleanup.enter_context(configured(device, 1, False))
         pool = build_pool(config, config.seed, cleanup)
-        trainee: Trainee
+        trainer: Trainer
         if config.distributed.name == "none":
-            trainee = build_trainer(config, config.seed, pool, device, cleanup)
+            trainer = build_loop(config, config.seed, pool, device, cleanup)
         else:
             network = launch.first_network(config, pool, None)
-            trainee = launch.build_server(config, pool, network, 1, Display(quiet=True), cleanup)
-        trainee.start()
-        trainee.advance(size, Stop())
-        first, started, cpu = trainee.step, time.perf_counter(), time.process_time()
+            trainer = launch.build_server(config, pool, network, 1, Display(quiet=True), cleanup)
+        trainer.start()
+        trainer.advance(size, Stop())
+        first, started, cpu = trainer.step, time.perf_counter(), time.process_time()
         while (elapsed := time.perf_counter() - started) < seconds:
-            trainee.advance(trainee.step + size, Stop())
-        rounds = (trainee.step - first) / size
-        weight_bytes = sum(parameter.nbytes for parameter in trainee.network.parameters())
+            trainer.advance(trainer.step + size, Stop())
+        rounds = (trainer.step - first) / size
+        weight_bytes = sum(parameter.nbytes for parameter in trainer.network.parameters())
         return Timing(rounds * size / elapsed, elapsed / rounds, (time.process_time() - cpu) / rounds, weight_bytes)
 
 

@@ -20,7 +20,7 @@ from benchmarks.records import Record, keep, read_records
 from benchmarks.results_page import write_page
 from dqn_runner import train
 from dqn_runner.config.compose import compose
-from dqn_runner.runs.folder import RunFolder
+from dqn_runner.storage.folder import RunFolder
 
 
 def run_and_measure(job: tuple[str, Row, int]) -> Record:

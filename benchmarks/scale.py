@@ -18,15 +18,16 @@ def _trainer(workload: Workload, capacity: int, buffer: str, cleanup: ExitStack)
     import numpy as np
     import torch
 
-    from dqn_runner import build, machine
+    from dqn_runner import build
     from dqn_runner.config.compose import compose
+    from dqn_runner.learning.device import configured, pick_threads
 
     config = compose(
         [*workload.overrides(), f"buffer={buffer}", f"buffer.capacity={capacity}", "agent.learning_starts=0"]
     )
     pool, device = build.build_pool(config, 0, cleanup), torch.device("cpu")
-    cleanup.enter_context(machine.configured(device, machine.pick_threads(config, pool.spec), False))
-    trainer = build.build_trainer(config, 0, pool, device, cleanup)
+    cleanup.enter_context(configured(device, pick_threads(config, pool.spec), False))
+    trainer = build.build_loop(config, 0, pool, device, cleanup)
     trainer.start()
     rng, played = np.random.default_rng(0), []
     while len(played) < 2000 or played[-1][1].episode is None:
@@ -40,7 +41,7 @@ def _trainer(workload: Workload, capacity: int, buffer: str, cleanup: ExitStack)
 
 def measure(workload: Workload, rounds: int) -> str:
     """All replays take short turns in one process, so that the machine's drift hits each alike."""
-    from dqn_runner.runs.signals import Stop
+    from dqn_runner.system.signals import Stop
 
     largest = "compressed" if workload.env == "breakout" else "uniform"
     cases = [("uniform", SMALL), (BOTH, SMALL), (BOTH, LARGE), (largest, LARGE)]

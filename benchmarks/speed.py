@@ -37,7 +37,7 @@ LONGER = {"small": 8, "wide": 4, "atari": 2}  # ours runs this many times the st
 
 def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["dqn_runner.runner", "stable_baselines3", "tianshou.algorithm"])
+    context.set_forkserver_preload(["dqn_runner.run.session", "stable_baselines3", "tianshou.algorithm"])
     with ProcessPoolExecutor(1, context) as pool:
         return pool.submit(function, *arguments).result()
 

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from dqn_runner.api import train
-    from dqn_runner.policy import load_policy
+    from dqn_runner.evaluation.policy import load_policy
 
 __all__ = ["load_policy", "train"]
 
-_HOMES = {"train": "dqn_runner.api", "load_policy": "dqn_runner.policy"}
+_HOMES = {"train": "dqn_runner.api", "load_policy": "dqn_runner.evaluation.policy"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,5 @@
 """Training from Python. `dqn-run` goes through the same steps."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,8 +12,8 @@ from dqn_runner.config.library import Library
 from dqn_runner.config.overrides import Override, parse
 from dqn_runner.config.resume import amend, check_changes
 from dqn_runner.config.schema import Config
-from dqn_runner.errors import InputError
-from dqn_runner.sweeps.manifest import is_sweep
+from dqn_runner.errors import InputError, warn
+from dqn_runner.storage.manifest import is_sweep
 
 
 def train(
@@ -46,7 +45,7 @@ def configure(library: Library, overrides: Sequence[Override]) -> Config:
             f"{resume} is a sweep, and train runs one job. Give a job's folder, or use dqn-run resume={resume}."
         )
 
-    from dqn_runner.runs.folder import find_run
+    from dqn_runner.storage.folder import find_run
 
     folder, _ = find_run(resume)
     saved = folder.read_config()
@@ -65,9 +64,9 @@ def resume_path(overrides: Sequence[Override]) -> Path | None:
 def start(config: Config, overrides: Sequence[Override] = (), *, quiet: bool = False) -> dict[str, Any]:
     warn_of_idle_keys(config, overrides)
 
-    from dqn_runner import runner
+    from dqn_runner.run import session
 
-    return runner.run(config, [override.text for override in overrides], quiet=quiet)
+    return session.run(config, [override.text for override in overrides], quiet=quiet)
 
 
 def warn_of_idle_keys(config: Config, overrides: Sequence[Override]) -> None:
@@ -75,14 +74,10 @@ def warn_of_idle_keys(config: Config, overrides: Sequence[Override]) -> None:
         warn(warning)
 
 
-def warn(message: str) -> None:
-    print(f"Warning: {message}", file=sys.stderr)
-
-
 def _checked_against_saved(config: Config) -> Config:
     """A whole config that names a run to resume must agree with that run's own."""
     if config.resume is not None:
-        from dqn_runner.runs.folder import find_run
+        from dqn_runner.storage.folder import find_run
 
         folder, _ = find_run(config.resume)
         check_changes(folder.read_config(), config, folder.path)

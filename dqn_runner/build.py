@@ -9,18 +9,11 @@ import torch
 from torch import nn
 
 from dqn_runner.agents.a2c import A2C
-from dqn_runner.agents.agent import Agent
 from dqn_runner.agents.c51 import C51
 from dqn_runner.agents.cvar import CVaR
-from dqn_runner.agents.describer import LearnedDescriber
 from dqn_runner.agents.dqn import DQN
-from dqn_runner.agents.exploration import Actor, ParameterNoiseActor, SamplingActor
-from dqn_runner.agents.gradient import Autograd, Gradient
-from dqn_runner.agents.learners import Learner, OffPolicyLearner, OnPolicyLearner
-from dqn_runner.agents.optimizer import Optimizer
 from dqn_runner.agents.qr import QR
-from dqn_runner.agents.schedules import epsilon_schedule
-from dqn_runner.agents.values import TorchValues, Values
+from dqn_runner.base.agent import Agent
 from dqn_runner.config.checks import check_on_policy
 from dqn_runner.config.schema import Config
 from dqn_runner.envs.goals import goal_functions
@@ -31,7 +24,15 @@ from dqn_runner.errors import InputError
 from dqn_runner.kernels import mlp
 from dqn_runner.kernels.adam import KernelAdam
 from dqn_runner.kernels.layers import accelerate
-from dqn_runner.machine import use_amp
+from dqn_runner.learning.actors import Actor, ParameterNoiseActor, SamplingActor
+from dqn_runner.learning.describer import LearnedDescriber
+from dqn_runner.learning.device import use_amp
+from dqn_runner.learning.gradient import Autograd, Gradient
+from dqn_runner.learning.learners import Learner, OffPolicyLearner, OnPolicyLearner
+from dqn_runner.learning.loop import Loop
+from dqn_runner.learning.optimizer import Optimizer
+from dqn_runner.learning.schedules import epsilon_schedule
+from dqn_runner.learning.values import TorchValues, Values
 from dqn_runner.networks.encoders import CustomEncoder, Encoder
 from dqn_runner.networks.layers import Linear, NoisyLinear
 from dqn_runner.networks.network import Network
@@ -41,9 +42,8 @@ from dqn_runner.replay.hindsight import EnvDescriber, GoalHindsight, Hindsight, 
 from dqn_runner.replay.memory import check_capacity, row_bytes
 from dqn_runner.replay.rollout import Rollout
 from dqn_runner.replay.store import Store
-from dqn_runner.seeding import derive_seed, seed_globals, stream
-from dqn_runner.targets import locate
-from dqn_runner.training import Trainer
+from dqn_runner.system.seeding import derive_seed, seed_globals, stream
+from dqn_runner.system.targets import locate
 
 AGENTS: dict[str, type[Agent]] = {"dqn": DQN, "c51": C51, "qr": QR, "cvar": CVaR, "a2c": A2C}
 
@@ -55,14 +55,14 @@ def build_pool(config: Config, seed: int, cleanup: ExitStack) -> EnvPool:
     return pool
 
 
-def build_trainer(
+def build_loop(
     config: Config,
     seed: int,
     pool: EnvPool,
     device: torch.device,
     cleanup: ExitStack,
     initialize: Callable[[Network], None] | None = None,
-) -> Trainer:
+) -> Loop:
     """`initialize` may replace the network's first weights, before anything copies them."""
     seed_globals(derive_seed(seed, "network"))
     agent = build_agent(config)
@@ -75,8 +75,8 @@ def build_trainer(
     if config.buffer.preload and isinstance(learner.memory, Replay):
         from dqn_runner.traces.preload import preload
 
-        return Trainer(pool, learner, network, partial(preload, config, pool.spec, learner.memory))
-    return Trainer(pool, learner, network)
+        return Loop(pool, learner, network, partial(preload, config, pool.spec, learner.memory))
+    return Loop(pool, learner, network)
 
 
 def build_agent(config: Config) -> Agent:

@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import sys
 from collections.abc import Iterable
 from types import ModuleType
 
@@ -46,3 +47,7 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError as error:
         raise missing_extra(extra, purpose) from error
+
+
+def warn(message: str) -> None:
+    print(f"Warning: {message}", file=sys.stderr)

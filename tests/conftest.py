@@ -7,19 +7,19 @@ pytest.register_assert_rewrite("envs_for_tests", "run_tools")
 
 @pytest.fixture
 def build():
-    """Makes a started `Trainer`, with no folder, from overrides on top of `run_tools.TINY`."""
+    """Makes a started `Loop`, with no folder, from overrides on top of `run_tools.TINY`."""
     from run_tools import compose
 
-    from dqn_runner import machine
-    from dqn_runner.build import build_pool, build_trainer
+    from dqn_runner.build import build_loop, build_pool
+    from dqn_runner.learning.device import configured, pick_device
 
     def make(*overrides):
         config = compose(*overrides)
         pool = build_pool(config, config.seed, cleanup)
-        trainer = build_trainer(config, config.seed, pool, machine.pick_device(config.device), cleanup)
+        trainer = build_loop(config, config.seed, pool, pick_device(config.device), cleanup)
         trainer.start()
         return trainer
 
     with ExitStack() as cleanup:
-        cleanup.enter_context(machine.configured(machine.pick_device("cpu"), 1, False))
+        cleanup.enter_context(configured(pick_device("cpu"), 1, False))
         yield make

@@ -19,7 +19,7 @@ _FILE_EVENTS = ("open", "os.rename", "os.remove", "os.rmdir", "os.mkdir", "os.tr
 
 def exit_status(target, *arguments):
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["dqn_runner.runner", "dqn_runner.cli.run", "pytest", "torch._dynamo"])
+    context.set_forkserver_preload(["dqn_runner.run.session", "dqn_runner.cli.run", "pytest", "torch._dynamo"])
     process = context.Process(target=target, args=arguments)
     process.start()
     try:

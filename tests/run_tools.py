@@ -10,14 +10,14 @@ import pytest
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
 from dqn_runner import train
-from dqn_runner.agents.learners import Learner
 from dqn_runner.api import configure
 from dqn_runner.config.library import Library
 from dqn_runner.config.overrides import parse
 from dqn_runner.errors import Interrupted
-from dqn_runner.policy import Policy
-from dqn_runner.runs import archive
-from dqn_runner.runs.signals import Stop
+from dqn_runner.evaluation.policy import Policy
+from dqn_runner.learning.learners import Learner
+from dqn_runner.storage import archive
+from dqn_runner.system.signals import Stop
 
 TINY = """
 env=gym env.id=CartPole-v1 device=cpu threads=1 total_steps=120 log_every=20 network.hidden=[8] buffer.capacity=90

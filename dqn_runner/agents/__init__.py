@@ -1,1 +1,1 @@
-"""Agents, their losses and their exploration."""
+"""One file for each algorithm."""

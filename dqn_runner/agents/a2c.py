@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from dqn_runner.agents.agent import Agent, Transitions, masked
+from dqn_runner.base.agent import Agent, Transitions, masked
 
 
 class A2C(Agent):

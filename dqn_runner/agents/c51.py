@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from dqn_runner.agents.agent import Transitions, pick
 from dqn_runner.agents.dqn import DQN
+from dqn_runner.base.agent import Transitions, pick
 
 
 class C51(DQN):

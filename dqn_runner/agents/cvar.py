@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dqn_runner.agents.agent import Agent, Transitions, masked, pick
+from dqn_runner.base.agent import Agent, Transitions, masked, pick
 
 
 class CVaR(Agent):

@@ -3,7 +3,7 @@
 from torch import Tensor
 from torch.nn import functional
 
-from dqn_runner.agents.agent import Agent, Transitions, masked, pick
+from dqn_runner.base.agent import Agent, Transitions, masked, pick
 
 
 class DQN(Agent):

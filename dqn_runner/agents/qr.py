@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from dqn_runner.agents.agent import Transitions, pick
 from dqn_runner.agents.dqn import DQN
+from dqn_runner.base.agent import Transitions, pick
 
 
 class QR(DQN):

@@ -24,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     if not (args.video or args.render) and (args.fps or not args.values):
         raise InputError("--no-values and --fps change a video. Add --video FILE or --render.")
 
-    from dqn_runner.playback import Request, play  # PyTorch is slow to import
+    from dqn_runner.evaluation.saved import Request, play  # PyTorch is slow to import
 
     options = ("best", "seed", "random_action", "cvar", "record", "video", "render", "values", "fps")
     request = Request(run, overrides, **{name: getattr(args, name) for name in options})

@@ -12,8 +12,8 @@ from dqn_runner.cli.guard import guarded
 from dqn_runner.config.keys import GROUPS
 from dqn_runner.config.library import Library
 from dqn_runner.config.overrides import parse, split
-from dqn_runner.errors import InputError
-from dqn_runner.sweeps.manifest import FILE, is_sweep
+from dqn_runner.errors import InputError, warn
+from dqn_runner.storage.manifest import FILE, is_sweep
 
 _EXAMPLES = """\
 examples:
@@ -41,7 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     resume = api.resume_path(parse(text for text in args.overrides if split(text)[1] == "resume"))
     if resume and library.primary:
-        api.warn(f"A resume keeps the saved config, so {library.primary} is not read. Type the keys to change.")
+        warn(f"A resume keeps the saved config, so {library.primary} is not read. Type the keys to change.")
     sweep = resume if resume is not None and is_sweep(resume) else None
     if sweep or args.multirun:
         if args.cfg:

@@ -7,15 +7,14 @@ from dqn_runner.build import build_agent, build_network
 from dqn_runner.config.schema import Config
 from dqn_runner.distributed import plan
 from dqn_runner.distributed.cluster import Cluster, import_ray
-from dqn_runner.distributed.crew import RayCrew
+from dqn_runner.distributed.ray_workers import RayWorkers
 from dqn_runner.distributed.server import Server
 from dqn_runner.envs.pool import EnvPool
 from dqn_runner.errors import InputError
 from dqn_runner.networks.network import Network
-from dqn_runner.replay.memory import available_bytes
-from dqn_runner.runs.console import Display
-from dqn_runner.seeding import derive_seed, seed_globals
-from dqn_runner.sweeps.machine import cores
+from dqn_runner.system.console import Display
+from dqn_runner.system.resources import available_bytes, cores
+from dqn_runner.system.seeding import derive_seed, seed_globals
 
 PROCESS_BYTES = 250e6  # the least that a worker takes, with PyTorch loaded
 
@@ -48,11 +47,11 @@ def build_server(
         threads = max(1, threads // settings.workers) if cluster.private else 1
     if cluster.private and settings.workers > cores():
         display.warn(f"distributed.workers={settings.workers} share {cores()} core(s), so the extra ones add no speed.")
-    crew = RayCrew(config, network, cluster, threads, display)
-    cleanup.callback(crew.close)
+    workers = RayWorkers(config, network, cluster, threads, display)
+    cleanup.callback(workers.close)
     where = "a private Ray" if cluster.private else "a cluster"
     display.say(
         f"Distributed: {settings.name} on {where}; {settings.workers} worker(s), {plan.round_steps(config):,} steps "
         "a round. Schedules follow each worker's own steps."
     )
-    return Server(config, pool.spec, network, crew)
+    return Server(config, pool.spec, network, workers)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from dqn_runner.learning.loop import Finished
 from dqn_runner.networks.weights import Weights
-from dqn_runner.training import Finished
 
 
 class Snapshot(NamedTuple):

@@ -6,7 +6,7 @@ from dqn_runner.envs.pool import EnvPool
 from dqn_runner.errors import InputError
 from dqn_runner.networks.network import Network
 from dqn_runner.replay.memory import check_capacity, row_bytes
-from dqn_runner.seeding import derive_seed
+from dqn_runner.system.seeding import derive_seed
 
 REPLAY_ROUND = 250  # steps: long enough to hide a round trip behind the smallest network's updates
 

@@ -11,15 +11,15 @@ from dqn_runner.distributed import plan
 from dqn_runner.distributed.merge import equal_shares, merge, reward_shares
 from dqn_runner.distributed.messages import Report, Snapshot, saved_buffers
 from dqn_runner.envs.spec import Spec
+from dqn_runner.learning.loop import Finished
 from dqn_runner.networks.network import Network
 from dqn_runner.networks.weights import Weights
-from dqn_runner.runs.signals import Stop
-from dqn_runner.training import Finished
+from dqn_runner.system.signals import Stop
 
 RECENT = 10  # episodes in a worker's return, for weighting=reward
 
 
-class Crew(Protocol):
+class Workers(Protocol):
     """The workers, wherever they run."""
 
     def start(self, saved: Sequence[Any] | None, replay_folder: Path | None) -> list[str]:
@@ -44,8 +44,8 @@ class Pull(NamedTuple):
 
 
 class Server:
-    def __init__(self, config: Config, spec: Spec, network: Network, crew: Crew) -> None:
-        self.spec, self.network, self._crew = spec, network, crew
+    def __init__(self, config: Config, spec: Spec, network: Network, workers: Workers) -> None:
+        self.spec, self.network, self._workers = spec, network, workers
         self._settings, self._max_staleness = config.distributed, plan.max_staleness(config)
         self._network = Weights(network), saved_buffers(network)
         self._now = Pull(Snapshot.of(*self._network), 0, 0)
@@ -58,7 +58,7 @@ class Server:
         self._staleness: list[int] = []
 
     def start(self) -> list[str]:
-        return self._crew.start(None, None)
+        return self._workers.start(None, None)
 
     def advance(self, until: int, stop: Stop) -> list[Finished]:
         proceed = self._sync_round if self._settings.name == "sync" else self._async_arrival
@@ -105,11 +105,11 @@ class Server:
     def _employ(self, most_steps: int | None, resting: Mapping[int, Report]) -> None:
         for worker in range(self._settings.workers):
             if worker not in self._busy and worker not in resting:
-                self._crew.send(worker, self._now.snapshot, most_steps)
+                self._workers.send(worker, self._now.snapshot, most_steps)
                 self._busy[worker] = self._now
 
     def _receive(self) -> tuple[Pull, Report | None]:
-        worker, report = self._crew.receive()
+        worker, report = self._workers.receive()
         return self._busy.pop(worker), report
 
     def _merge(self, pull: Pull, reports: Sequence[Report], shares: Sequence[float]) -> None:
@@ -140,7 +140,7 @@ class Server:
         return [{**own, "dropped_rounds": self._dropped}, *rows]
 
     def save(self, replay_folder: Path | None) -> tuple[dict[str, Any], dict[str, str]]:
-        workers, segments = self._crew.save(replay_folder)
+        workers, segments = self._workers.save(replay_folder)
         state = {
             "network": self.network.state_dict(),
             "counts": [self.step, self.updates, self._dropped],
@@ -157,4 +157,4 @@ class Server:
         self.step, self.updates, self._dropped = state["counts"]
         self._returns = [deque(recent, RECENT) for recent in state["returns"]]
         self._rows, self._staleness = list(state["rows"]), list(state["staleness"])
-        return self._crew.start(state["workers"], replay_folder)
+        return self._workers.start(state["workers"], replay_folder)

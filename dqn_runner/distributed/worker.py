@@ -11,17 +11,17 @@ from typing import Any
 import numpy as np
 import torch
 
-from dqn_runner import machine
-from dqn_runner.agents.learners import OffPolicyLearner
-from dqn_runner.agents.schedules import crossed
-from dqn_runner.build import build_pool, build_trainer
+from dqn_runner.build import build_loop, build_pool
 from dqn_runner.config.schema import Config
 from dqn_runner.distributed import plan
 from dqn_runner.distributed.messages import Report, Snapshot, saved_buffers
 from dqn_runner.distributed.workspace import Workspace
+from dqn_runner.learning.device import configured, pick_device, pick_threads
+from dqn_runner.learning.learners import OffPolicyLearner
+from dqn_runner.learning.loop import Finished
+from dqn_runner.learning.schedules import crossed
 from dqn_runner.networks.network import Network
-from dqn_runner.runs.signals import Stop
-from dqn_runner.training import Finished
+from dqn_runner.system.signals import Stop
 
 
 class Worker:
@@ -43,13 +43,13 @@ class Worker:
         def initialize(network: Network) -> None:
             network.load_state_dict({name: torch.tensor(array) for name, array in first.items()})
 
-        seed, device = plan.worker_seed(config, self._index), machine.pick_device(config.device)
+        seed, device = plan.worker_seed(config, self._index), pick_device(config.device)
         self._round_steps = plan.round_steps(config)
         self._log_every = config.log_every and max(1, config.log_every // config.distributed.workers)
         pool = build_pool(config, seed, self._cleanup)
-        threads = machine.pick_threads(config, pool.spec)
-        self._cleanup.enter_context(machine.configured(device, threads, config.deterministic))
-        self.trainer = build_trainer(config, seed, pool, device, self._cleanup, initialize)
+        threads = pick_threads(config, pool.spec)
+        self._cleanup.enter_context(configured(device, threads, config.deterministic))
+        self.trainer = build_loop(config, seed, pool, device, self._cleanup, initialize)
         self._network = self.trainer.learner.weights, saved_buffers(self.trainer.network)
         if neighbours > 1:
             plan.check_memory(config, pool, self.trainer.network, neighbours)

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from dqn_runner.targets import allow_local_imports
+from dqn_runner.system.targets import allow_local_imports
 
 LARGEST_FILE = 10 << 20
 

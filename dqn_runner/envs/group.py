@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from dqn_runner.envs.make import Recipe
-from dqn_runner.envs.slot import Slot
+from dqn_runner.envs.recorded import RecordedEnv
 from dqn_runner.envs.spec import Step
 
 Calls = Mapping[int, tuple[Any, ...]]
@@ -13,22 +13,22 @@ Calls = Mapping[int, tuple[Any, ...]]
 
 class Group:
     def __init__(self, recipe: Recipe, indices: Iterable[int]) -> None:
-        self._slots: dict[int, Slot] = {}
+        self._envs: dict[int, RecordedEnv] = {}
         try:
             for i in indices:
-                self._slots[i] = Slot(recipe, i)
+                self._envs[i] = RecordedEnv(recipe, i)
         except BaseException:
             self.close()
             raise
-        self._ordered = list(self._slots.values())
+        self._ordered = list(self._envs.values())
 
     def step(self, actions: Sequence[int]) -> list[Step]:
-        return list(map(Slot.step, self._ordered, actions))
+        return list(map(RecordedEnv.step, self._ordered, actions))
 
     def call(self, method: str, calls: Calls) -> list[Any]:
-        """Call a method of `Slot`."""
-        return [getattr(self._slots[i], method)(*arguments) for i, arguments in calls.items()]
+        """Call a method of `RecordedEnv`."""
+        return [getattr(self._envs[i], method)(*arguments) for i, arguments in calls.items()]
 
     def close(self) -> None:
-        while self._slots:
-            self._slots.popitem()[1].close()
+        while self._envs:
+            self._envs.popitem()[1].close()

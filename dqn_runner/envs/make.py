@@ -12,7 +12,7 @@ from dqn_runner.config.schema import EnvConfig
 from dqn_runner.envs import tasks
 from dqn_runner.envs.spaces import action_layout
 from dqn_runner.errors import InputError, did_you_mean, import_extra, missing_extra
-from dqn_runner.targets import allow_local_imports, locate
+from dqn_runner.system.targets import allow_local_imports, locate
 
 tasks.register()
 

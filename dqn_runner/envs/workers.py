@@ -25,7 +25,7 @@ from dqn_runner.envs.group import Calls, Group
 from dqn_runner.envs.make import Recipe
 from dqn_runner.envs.spec import Step
 from dqn_runner.errors import InputError, RunError
-from dqn_runner.seeding import derive_seed
+from dqn_runner.system.seeding import derive_seed
 
 _GRACE_SECONDS = 5.0  # for a worker to close its envs
 

@@ -4,8 +4,8 @@ import numpy as np
 from numba import njit
 from torch import Tensor
 
-from dqn_runner.agents.optimizer import Optimizer
 from dqn_runner.config.schema import OptimizerConfig
+from dqn_runner.learning.optimizer import Optimizer
 
 # Sums may be reordered and fused, but NaN and infinity keep their meaning.
 FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}

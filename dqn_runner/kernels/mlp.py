@@ -8,8 +8,8 @@ import torch
 from numba import njit
 from torch import nn
 
-from dqn_runner.agents.agent import Agent
 from dqn_runner.agents.dqn import DQN
+from dqn_runner.base.agent import Agent
 from dqn_runner.envs.spec import ACTION_MASK, Observations
 from dqn_runner.kernels.adam import FAST_MATH
 from dqn_runner.kernels.layers import WideLinear
@@ -64,7 +64,7 @@ class _Mlp:
 
 
 class KernelValues(_Mlp):
-    def __call__(self, obs: Observations, state: np.ndarray, attitudes: np.ndarray | None = None) -> np.ndarray:
+    def __call__(self, obs: Observations, state: np.ndarray, risk_levels: np.ndarray | None = None) -> np.ndarray:
         return _values(self.weights, self.layers, self.dueling, self.inputs(obs))
 
 

@@ -1,10 +1,5 @@
 """Whether a replay fits in this machine."""
 
-from contextlib import suppress
-from pathlib import Path
-
-import psutil
-
 from dqn_runner.config.schema import BufferConfig
 from dqn_runner.envs.spec import Frame, Spec
 from dqn_runner.errors import InputError
@@ -13,6 +8,7 @@ from dqn_runner.replay.columns import Compressed
 from dqn_runner.replay.hindsight import Hindsight
 from dqn_runner.replay.samplers import Prioritized, Uniform
 from dqn_runner.replay.store import STEP_BYTES
+from dqn_runner.system.resources import available_bytes
 
 _BLOB_OVERHEAD = 56  # a Python bytes object and the pointer to it
 _MOST_ROWS = 2**31 - 1  # rows are numbered in 32 bits
@@ -33,19 +29,6 @@ def row_bytes(config: BufferConfig, spec: Spec, example: Frame, state_size: int)
     if config.recurrent:
         total += (4 * state_size + _BLOB_OVERHEAD) / Layout.of(config, spec).stride
     return total
-
-
-def available_bytes() -> int:
-    """Free memory, within the limit of a container or a batch job if there is one."""
-    limits = [psutil.virtual_memory().available]
-    files = [Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")]
-    with suppress(OSError):
-        group = Path("/sys/fs/cgroup" + Path("/proc/self/cgroup").read_text().rpartition("::")[2].strip())
-        files += [folder / "memory.max" for folder in (group, *group.parents)]
-    for file in files:
-        with suppress(OSError, ValueError):
-            limits.append(int(file.read_text()) - psutil.Process().memory_info().rss)
-    return min(limits)
 
 
 def check_capacity(config: BufferConfig, spec: Spec, num_envs: int, per_row: float, copies: int = 1) -> None:

@@ -10,18 +10,19 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from dqn_runner.api import warn
 from dqn_runner.config.library import Library
-from dqn_runner.errors import InputError, Interrupted, RunError
-from dqn_runner.runs.folder import RunFolder, unique_folder
-from dqn_runner.sweeps import machine, plan, settings
-from dqn_runner.sweeps.cluster import Cluster
-from dqn_runner.sweeps.manifest import Job, Manifest, is_sweep
-from dqn_runner.sweeps.pool import Pool
+from dqn_runner.errors import InputError, Interrupted, RunError, warn
+from dqn_runner.storage.folder import RunFolder, unique_folder
+from dqn_runner.storage.manifest import Job, Manifest, is_sweep
+from dqn_runner.sweeps import plan, settings
+from dqn_runner.sweeps.launchers import processes
+from dqn_runner.sweeps.launchers.local import LocalJobs
+from dqn_runner.sweeps.launchers.submitit import SubmititJobs
 from dqn_runner.sweeps.resume import amend_sweep
 from dqn_runner.sweeps.search import Search
 from dqn_runner.sweeps.task import Launcher, Task
 from dqn_runner.sweeps.view import Row, View
+from dqn_runner.system.resources import cores
 
 _LOCK = ".lock"
 _POLL_SECONDS = 0.5
@@ -65,14 +66,14 @@ def resume_sweep(folder: Path, texts: Sequence[str]) -> int:
 def _make_launcher(manifest: Manifest) -> Launcher:
     launcher = settings.read_launcher(manifest.launcher)
     if isinstance(launcher, settings.LocalLauncher):
-        return Cluster(launcher)
+        return SubmititJobs(launcher)
     if isinstance(launcher, settings.RayLauncher):
-        from dqn_runner.distributed.sweep import RayJobs
+        from dqn_runner.sweeps.launchers.ray import RayJobs
 
         return RayJobs(launcher)
     wanted = launcher.n_jobs if isinstance(launcher, settings.JoblibLauncher) else 1
-    capacity = wanted if wanted > 0 else max(1, machine.cores() + 1 + wanted)
-    return Pool(min(capacity, manifest.size))
+    capacity = wanted if wanted > 0 else max(1, cores() + 1 + wanted)
+    return LocalJobs(min(capacity, manifest.size))
 
 
 def _make_search(manifest: Manifest, launcher: Launcher) -> Search | None:
@@ -265,7 +266,7 @@ class _Sweep:
                 raise KeyboardInterrupt
             self._signals.append(number)
 
-        before = {number: signal.signal(number, note) for number in machine.STOP_SIGNALS}
+        before = {number: signal.signal(number, note) for number in processes.STOP_SIGNALS}
         try:
             yield
         finally:

@@ -11,9 +11,9 @@ from dqn_runner.config.overrides import is_sweep_setting, parse, split
 from dqn_runner.config.schema import Config
 from dqn_runner.config.validation import resolve
 from dqn_runner.errors import InputError, did_you_mean
+from dqn_runner.storage.manifest import Job, Manifest
 from dqn_runner.sweeps import settings
 from dqn_runner.sweeps.axes import Axis, grid, read_axis, unwrapped
-from dqn_runner.sweeps.manifest import Job, Manifest
 
 _SECTIONS = ("sweep", "launcher", "sweeper")
 OBJECTIVES = (

@@ -12,9 +12,9 @@ from dqn_runner.config.library import HYDRA_OPTIONS, Library
 from dqn_runner.config.overrides import is_sweep_setting, parse, split
 from dqn_runner.config.resume import amend
 from dqn_runner.errors import InputError
+from dqn_runner.storage.manifest import Manifest
 from dqn_runner.sweeps import settings
 from dqn_runner.sweeps.axes import read_axis, unwrapped
-from dqn_runner.sweeps.manifest import Manifest
 
 
 def amend_sweep(manifest: Manifest, texts: Sequence[str], folder: Path) -> None:

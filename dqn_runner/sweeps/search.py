@@ -11,8 +11,8 @@ from hydra.core.override_parser.types import IntervalSweep, RangeSweep
 
 from dqn_runner.config.library import Library
 from dqn_runner.errors import InputError, import_extra
+from dqn_runner.storage.manifest import Job
 from dqn_runner.sweeps.axes import Axis
-from dqn_runner.sweeps.manifest import Job
 from dqn_runner.sweeps.plan import compose_job, corner_jobs
 from dqn_runner.sweeps.settings import OptunaSweeper
 

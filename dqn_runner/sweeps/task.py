@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 from dqn_runner.config.schema import Config
 from dqn_runner.errors import RunnerError
-from dqn_runner.runs.folder import RunFolder
+from dqn_runner.storage.folder import RunFolder
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Task:
 
     def execute(self) -> str | None:
         """Train, in a process that belongs to this job. Returns the cause of a failure, and lets `Interrupted` pass."""
-        from dqn_runner import runner
+        from dqn_runner.run import session
 
         self.output.parent.mkdir(exist_ok=True)
         with self.output.open("a") as file:
@@ -40,7 +40,7 @@ class Task:
                 os.dup2(file.fileno(), stream.fileno())
         faulthandler.enable()
         try:
-            runner.run(self.placed_config(), self.overrides, quiet=True)
+            session.run(self.placed_config(), self.overrides, quiet=True)
         except Exception as error:
             traceback.print_exc()
             return str(error) if isinstance(error, RunnerError) else f"{type(error).__name__}: {error}"

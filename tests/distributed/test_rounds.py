@@ -11,11 +11,11 @@ from dqn_runner.config.overrides import parse
 from dqn_runner.distributed.messages import Report, Snapshot
 from dqn_runner.distributed.server import Server
 from dqn_runner.envs.spec import Episode
-from dqn_runner.runs.signals import Stop
-from dqn_runner.training import Finished
+from dqn_runner.learning.loop import Finished
+from dqn_runner.system.signals import Stop
 
 
-class ScriptedCrew:
+class ScriptedWorkers:
     """In each round of 10 steps, worker i adds `CHANGES[i]` to the weight and ends an episode with return -i."""
 
     CHANGES = (2, 20, 200)
@@ -37,12 +37,12 @@ class ScriptedCrew:
 
 def play(settings, arrivals):
     """The weight, the server's row of metrics, and the finished episodes, once all of `arrivals` are in."""
-    network, crew = nn.Linear(1, 1, bias=False), ScriptedCrew(arrivals)
+    network, workers = nn.Linear(1, 1, bias=False), ScriptedWorkers(arrivals)
     nn.init.zeros_(network.weight)
-    server = Server(configure(Library(), parse(settings.split())), None, network, crew)
+    server = Server(configure(Library(), parse(settings.split())), None, network, workers)
     steps = 10 * sum(isinstance(arrival, int) for arrival in arrivals)
     finished = server.advance(steps, Stop())
-    assert (crew.arrivals, server.step, server.updates) == ([], steps, steps // 10)
+    assert (workers.arrivals, server.step, server.updates) == ([], steps, steps // 10)
     return network.weight.item(), server.metrics()[0], [(ended.step, ended.worker) for ended in finished]
 
 

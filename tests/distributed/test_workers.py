@@ -14,13 +14,13 @@ from dqn_runner.distributed.worker import Worker
 from dqn_runner.distributed.workspace import Workspace
 from dqn_runner.errors import InputError
 from dqn_runner.replay import memory
-from dqn_runner.seeding import global_state, set_global_state
+from dqn_runner.system.seeding import global_state, set_global_state
 
 SMALL = ["device=cpu", "network.hidden=[16]", "eval.episodes=1", "eval.max_steps=20", "eval.every=170", "log_every=100"]
 REPLAY = ["agent.learning_starts=50", "agent.train_every=10", "agent.updates=1", "agent.batch_size=8"]
 
 
-class LocalCrew:
+class LocalWorkers:
     """The workers take turns, each with process-wide random streams of its own."""
 
     def __init__(self, config, network):
@@ -52,14 +52,14 @@ class LocalCrew:
 
 
 @pytest.fixture(autouse=True)
-def crews(monkeypatch, tmp_path):
+def teams(monkeypatch, tmp_path):
     made = []
 
     def build_server(config, pool, network, threads, display, cleanup):
-        made.append(crew := LocalCrew(config, network))
-        for worker in crew.workers:
+        made.append(workers := LocalWorkers(config, network))
+        for worker in workers.workers:
             cleanup.callback(worker.close)
-        return Server(config, pool.spec, network, crew)
+        return Server(config, pool.spec, network, workers)
 
     monkeypatch.setattr(launch, "build_server", build_server)
     monkeypatch.setattr(launch, "import_ray", lambda address: None)
@@ -92,15 +92,15 @@ def test_one_sync_worker_equals_the_plain_run(options):
         assert alone[key] == plain[key]
 
 
-def test_with_sgd_and_one_update_a_round_is_a_step_on_the_mean_gradient(crews):
+def test_with_sgd_and_one_update_a_round_is_a_step_on_the_mean_gradient(teams):
     sgd = ["optimizer=sgd", "optimizer.lr=0.1", "optimizer.schedule.name=constant", "agent.max_grad_norm=0"]
     run(*REPLAY, *sgd, "distributed=sync", "distributed.round_steps=10", "total_steps=200", "run_dir=run")
-    before = [parameter.detach().clone() for parameter in crews[0].network.parameters()]
+    before = [parameter.detach().clone() for parameter in teams[0].network.parameters()]
     train(["resume=run", "total_steps=220"], quiet=True)
 
-    learners = [worker.trainer.learner for worker in crews[1].workers]
+    learners = [worker.trainer.learner for worker in teams[1].workers]
     first, second = (learner.weights.views(learner.gradient.flat) for learner in learners)
-    for old, new, one, other in zip(before, crews[1].network.parameters(), first, second, strict=True):
+    for old, new, one, other in zip(before, teams[1].network.parameters(), first, second, strict=True):
         assert not torch.allclose(one, other, atol=1e-4)
         torch.testing.assert_close(new.detach(), old - 0.1 * (one + other) / 2, rtol=0, atol=1e-6)
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from envs_for_tests import SavingCounter, assert_same, env_config
 
-from dqn_runner.envs import slot
+from dqn_runner.envs import recorded
 from dqn_runner.envs.pool import EnvPool
 from dqn_runner.envs.spec import Episode
 from dqn_runner.errors import InputError, RunError
@@ -135,7 +135,7 @@ def test_an_env_that_ignores_its_seed_starts_a_new_episode():
 
 @pytest.mark.parametrize(("env_id", "lost"), [("Counter", [0]), ("SavingCounter", [])])
 def test_a_long_history_is_dropped_and_then_carried_state_needs_a_state_dict(env_id, lost, monkeypatch):
-    monkeypatch.setattr(slot, "MAX_HISTORY", 10)
+    monkeypatch.setattr(recorded, "MAX_HISTORY", 10)
     original = EnvPool(env_config(env_id), 1, 0)
     play(original, 20, 0)
     state = original.state_dict()

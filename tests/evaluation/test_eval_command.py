@@ -6,8 +6,8 @@ import pytest
 
 from dqn_runner.cli.evaluate import main
 from dqn_runner.envs.spec import Episode
-from dqn_runner.evaluation import Evaluation
-from dqn_runner.runs.folder import RunFolder
+from dqn_runner.evaluation.episodes import Evaluation
+from dqn_runner.storage.folder import RunFolder
 
 PAINTER = ("env=gym", "env.id=watched_envs:Painter-v0", "env.action_mask=true")
 

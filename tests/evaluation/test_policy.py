@@ -7,9 +7,9 @@ import pytest
 from dqn_runner import load_policy
 from dqn_runner.envs.make import make_env
 from dqn_runner.errors import InputError
-from dqn_runner.evaluation import evaluate, evaluation_pool
-from dqn_runner.runs.checkpoints import Checkpoints
-from dqn_runner.seeding import derive_seed
+from dqn_runner.evaluation.episodes import evaluate, evaluation_pool
+from dqn_runner.storage.checkpoints import Checkpoints
+from dqn_runner.system.seeding import derive_seed
 
 SPACES = ("env=gym", "env.id=envs_for_tests:Spaces-v0")
 MASKED = ("env=gym", "env.id=envs_for_tests:Masked-v0", "env.action_mask=true")

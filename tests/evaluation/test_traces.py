@@ -7,13 +7,13 @@ import pytest
 import torch
 
 from dqn_runner import train
-from dqn_runner.build import build_pool, build_trainer
+from dqn_runner.build import build_loop, build_pool
 from dqn_runner.config.compose import compose
 from dqn_runner.envs.make import make_env
 from dqn_runner.envs.pool import EnvPool
 from dqn_runner.errors import InputError
 from dqn_runner.replay.buffer import Replay
-from dqn_runner.seeding import derive_seed
+from dqn_runner.system.seeding import derive_seed
 from dqn_runner.traces.preload import preload
 
 COUNTER = ("env=gym", "env.id=envs_for_tests:Counter-v0")
@@ -225,7 +225,7 @@ def test_every_buffer_option_learns_from_a_recording(saved_run, dqn_eval, tmp_pa
     sizes = ["num_envs=2", "buffer.capacity=1000", "agent.batch_size=4", "agent.learning_starts=0", *SEQUENCES]
     config = compose([f"env={env}", options, *sizes, "compile=false", f"buffer.preload={tmp_path}"])
     with ExitStack() as cleanup:
-        trainer = build_trainer(config, 0, build_pool(config, 0, cleanup), torch.device("cpu"), cleanup)
+        trainer = build_loop(config, 0, build_pool(config, 0, cleanup), torch.device("cpu"), cleanup)
         assert f"{sum(report['lengths'])} steps" in trainer.start()[0]
         trainer.learner.learn(0, config.agent.train_every)
         metrics = trainer.metrics()[0]

@@ -10,10 +10,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from dqn_runner import load_policy, train
 from dqn_runner.config.compose import compose
 from dqn_runner.errors import InputError
-from dqn_runner.runs.folder import RunFolder
-from dqn_runner.video import clips, view
-from dqn_runner.video.camera import Camera
-from dqn_runner.video.writers import Gif
+from dqn_runner.evaluation.video import clips, view
+from dqn_runner.evaluation.video.camera import Camera
+from dqn_runner.evaluation.video.writers import Gif
+from dqn_runner.storage.folder import RunFolder
 
 PAINTER = ("env=gym", "env.id=watched_envs:Painter-v0", "env.action_mask=true")
 SPACES = ("env=gym", "env.id=envs_for_tests:Spaces-v0")

@@ -24,7 +24,7 @@ from run_tools import resume, rows, summary
 from dqn_runner import load_policy, train
 from dqn_runner.cli import evaluate, report
 from dqn_runner.networks.weights import sha256
-from dqn_runner.sweeps.manifest import Manifest
+from dqn_runner.storage.manifest import Manifest
 
 
 @pytest.fixture(params=sorted(path.name for path in Path(__file__).parent.glob("v*")))

@@ -9,9 +9,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dqn_runner import load_policy, train
-from dqn_runner.agents.gradient import Autograd
-from dqn_runner.agents.optimizer import Optimizer
-from dqn_runner.agents.values import TorchValues
 from dqn_runner.build import build_agent, build_network
 from dqn_runner.config.compose import compose
 from dqn_runner.envs.spec import ACTION_MASK, Field, Spec
@@ -19,6 +16,9 @@ from dqn_runner.kernels import mlp
 from dqn_runner.kernels.adam import KernelAdam
 from dqn_runner.kernels.layers import KernelImageInput, WideLinear, accelerate
 from dqn_runner.kernels.patches import PatchEncoder, distinct
+from dqn_runner.learning.gradient import Autograd
+from dqn_runner.learning.optimizer import Optimizer
+from dqn_runner.learning.values import TorchValues
 from dqn_runner.networks.inputs import ImageInput
 from dqn_runner.networks.weights import Weights
 from dqn_runner.replay.batch import Batch

@@ -15,8 +15,8 @@ from replay_tools import buffer_config
 from dqn_runner.envs.spec import Episode, Field, Spec, Step
 from dqn_runner.replay.buffer import Replay
 from dqn_runner.replay.hindsight import EnvDescriber, GoalHindsight, MissionHindsight
-from dqn_runner.runs import archive
-from dqn_runner.runs.segments import SegmentLog
+from dqn_runner.replay.segments import SegmentLog
+from dqn_runner.storage import archive
 
 SUBSETS = [
     "+".join(filter(None, options)) or "uniform"

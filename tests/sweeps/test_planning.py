@@ -8,8 +8,9 @@ import pytest
 
 from dqn_runner.config.library import Library
 from dqn_runner.errors import InputError
-from dqn_runner.sweeps import machine, plan, settings
-from dqn_runner.sweeps.manifest import Manifest
+from dqn_runner.storage.manifest import Manifest
+from dqn_runner.sweeps import plan, settings
+from dqn_runner.sweeps.launchers import processes
 from dqn_runner.sweeps.resume import amend_sweep
 from dqn_runner.sweeps.search import Search
 
@@ -99,10 +100,10 @@ def test_an_unreadable_manifest(tmp_path, text, message):
 
 
 def test_cores_and_gpus_are_shared_out():
-    shares = [machine.share(slot, 3, 8, ["4", "5"], "auto") for slot in range(3)]
+    shares = [processes.share(slot, 3, 8, ["4", "5"], "auto") for slot in range(3)]
     assert [share["DQN_RUNNER_CORES"] for share in shares] == ["2", "2", "2"]
     assert [share["CUDA_VISIBLE_DEVICES"] for share in shares] == ["4", "5", "4"]
-    assert machine.share(3, 4, 2, ["4", "5"], "cuda:1") == {"DQN_RUNNER_CORES": "1"}
+    assert processes.share(3, 4, 2, ["4", "5"], "cuda:1") == {"DQN_RUNNER_CORES": "1"}
 
 
 @pytest.mark.parametrize(("direction", "best"), [("maximize", -1), ("minimize", -5)])

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from dqn_runner.sweeps import machine
+from dqn_runner.system.resources import cores
 
 DQN_RUN = str(Path(sys.executable).with_name("dqn-run"))
 SMALL = [
@@ -138,7 +138,7 @@ def test_ctrl_c_saves_every_job_and_a_resume_can_raise_the_budget(work, unbroken
     assert all(gone(process) for process in family if process != tracker)
     until(lambda: gone(tracker))  # Python's own helper, which starts to exit only when the driver has
     assert [work.summary(f"sweep/{job}")["status"] for job in range(4)] == ["finished", "interrupted"] * 2
-    assert all(int(path.read_text()) == max(1, machine.cores() // 2) for path in work.seen("*"))
+    assert all(int(path.read_text()) == max(1, cores() // 2) for path in work.seen("*"))
 
     work.release()
     work.run("resume=sweep", "total_steps=400")

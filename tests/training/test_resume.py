@@ -7,7 +7,7 @@ from run_tools import assert_same_run, checkpoints, contents, resume, run, serie
 
 from dqn_runner.errors import InputError, RunError
 from dqn_runner.networks.weights import Weights
-from dqn_runner.runs.metrics import MetricsLog
+from dqn_runner.storage.metrics import MetricsLog
 
 BITS = "env.id=dqn_runner/BitFlip-v0 env.kwargs.bits=4"
 

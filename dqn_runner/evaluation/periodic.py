@@ -1,0 +1,98 @@
+"""A run's evaluations, and the best policy that they have found."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from dqn_runner.config.schema import Config
+from dqn_runner.envs.pool import EnvPool
+from dqn_runner.envs.spec import Spec
+from dqn_runner.evaluation.episodes import evaluate, evaluation_pool
+from dqn_runner.evaluation.policy import Policy, pack_policy
+from dqn_runner.evaluation.video.clips import Clips
+from dqn_runner.learning.loop import Trainer
+from dqn_runner.storage import archive
+from dqn_runner.storage.files import replacing
+from dqn_runner.storage.folder import RunFolder
+from dqn_runner.storage.metrics import MetricsLog
+from dqn_runner.system.console import Display
+from dqn_runner.system.seeding import derive_seed, isolated
+from dqn_runner.system.signals import Stop
+
+
+class Evaluator:
+    """It has an env, a network and random streams of its own, so how often it runs cannot change training."""
+
+    def __init__(self, config: Config, spec: Spec, device: torch.device, display: Display) -> None:
+        self._config, self._display = config, display
+        self.best_mean: float | None = None
+        self._best: dict[str, Any] | None = None
+        self._latest_mean: float | None = None
+        self._pool: EnvPool | None = None
+        self._clips: Clips | None = None
+        if config.eval.episodes:
+            with isolated(config.seed):
+                self._policy = Policy(config, spec, device)
+                self._clips = Clips(config) if config.eval.video else None
+                self._pool = evaluation_pool(config.env)
+
+    def periodic(self, trainer: Trainer, log: MetricsLog, stop: Stop) -> dict[str, Any]:
+        metrics = self._evaluate(trainer, log, stop, closing=False)
+        self._latest_mean = metrics["eval_return_mean"]
+        return metrics
+
+    def closing(self, trainer: Trainer, log: MetricsLog, stop: Stop) -> dict[str, Any]:
+        """On fresh episodes, so that stopping at a lucky evaluation does not flatter the result."""
+        return self._evaluate(trainer, log, stop, closing=True)
+
+    def reached(self, goal: float | None) -> bool:
+        return goal is not None and self._latest_mean is not None and self._latest_mean >= goal
+
+    def _evaluate(self, trainer: Trainer, log: MetricsLog, stop: Stop, closing: bool) -> dict[str, Any]:
+        assert self._pool is not None
+        config, step = self._config, trainer.step
+        self._policy.network.load_state_dict(trainer.network.state_dict())
+        title = "Closing evaluation" if closing else "Evaluation"
+        seed = derive_seed(config.seed, title, step)
+        result = evaluate(self._policy, self._pool, config.eval, seed, stop=stop)
+        if self._clips:
+            gif, height, width = self._clips.film(self._policy, seed, stop)
+            log.image(step, "final/video" if closing else "eval_video", gif, height, width)
+            self._videos.mkdir(exist_ok=True)
+            with replacing(self._videos / ("final.gif" if closing else f"step_{step:010d}.gif"), durable=False) as file:
+                file.write(gif)
+        metrics = result.metrics()
+        mean = metrics["return_mean"]
+        if self.best_mean is None or mean >= self.best_mean:
+            self.best_mean, self._best = mean, pack_policy(trainer.network, trainer.spec, step)
+            archive.write(self._best_file, self._best)
+        notes = [f"{title} at step {step:,}: return {mean:,.2f} +/- {metrics['return_std']:,.2f}"]
+        if "success_rate" in metrics:
+            notes.append(f"success {metrics['success_rate']:.0%}")
+        if result.capped:
+            notes.append(
+                f"{result.capped} of {config.eval.episodes} episodes hit eval.max_steps={config.eval.max_steps}"
+            )
+        self._display.say(", ".join(notes))
+        return {f"eval_{key}": value for key, value in metrics.items()}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"best_mean": self.best_mean, "best": self._best, "latest_mean": self._latest_mean}
+
+    def restore(self, state: Mapping[str, Any] | None, best_file: Path) -> None:
+        """Go back to a checkpoint's state, or to none, and put the file of the best policy back with it."""
+        self._best_file, self._videos = best_file, RunFolder(best_file.parents[1]).videos
+        if state:
+            self.best_mean, self._best, self._latest_mean = state["best_mean"], state["best"], state["latest_mean"]
+        if self._best:
+            archive.write(best_file, self._best)
+        else:
+            best_file.unlink(missing_ok=True)
+
+    def close(self) -> None:
+        if self._pool is not None:
+            self._pool.close()
+        if self._clips is not None:
+            self._clips.close()

@@ -1,0 +1,130 @@
+"""A trained policy, apart from its training."""
+
+import os
+import warnings
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from dqn_runner.build import build_agent, build_network, build_values
+from dqn_runner.config.schema import Config
+from dqn_runner.envs.spaces import Codec, FrameStack
+from dqn_runner.envs.spec import ACTION_MASK, Observations, Spec
+from dqn_runner.errors import InputError
+from dqn_runner.learning.device import pick_device
+from dqn_runner.learning.values import greedy
+from dqn_runner.networks.network import Network
+from dqn_runner.networks.weights import Weights
+from dqn_runner.storage import archive
+from dqn_runner.storage.checkpoints import POLICY, Checkpoints
+from dqn_runner.storage.folder import find_run
+
+
+class Policy:
+    """Greedy, with no noise. It takes observations as the env returns them, and gives actions as the env takes them.
+
+    `act` and `q_values` may both be asked about one observation, in either order: it enters the frame stack and the
+    recurrent state once. Asking the same one of them again is the next step.
+    """
+
+    def __init__(self, config: Config, spec: Spec, device: torch.device) -> None:
+        self.config, self.spec, self.step = config, spec, 0
+        self.agent = build_agent(config)
+        with torch.random.fork_rng(devices=[]):
+            self.network = build_network(config, spec, self.agent).to(device).eval()
+        self._values = build_values(config, self.agent, self.network, Weights(self.network))
+        self._codec, self._stack = Codec(spec), FrameStack(spec, 1)
+        self.reset()
+
+    def reset(self) -> None:
+        """Call it at each episode's start."""
+        self._state = np.zeros((1, self.network.state_size), np.float32)
+        self._started = False
+        self._unpaired: str | None = None  # the method that took the latest step, until the other is asked about it
+        self._latest = np.zeros(0)
+
+    def act(self, obs: Any, info: Mapping[str, Any] | None = None) -> Any:
+        """The best action. With `env.action_mask`, pass the env's `info` too, and only allowed actions are chosen."""
+        mask = self.spec.field(ACTION_MASK)
+        if info is None and mask is not None and not mask.path:
+            warnings.warn("Without info, the action mask is not obeyed. Call policy.act(obs, info).", stacklevel=2)
+        values = self._see(obs, info, "act")
+        return self._codec.action(greedy(values[None], self._stack.obs.get(ACTION_MASK))[0])
+
+    def q_values(self, obs: Any) -> np.ndarray:
+        """One value for each action; for A2C, its logits."""
+        return self._see(obs, None, "q_values").copy()
+
+    def step_values(self, stacked: Observations) -> np.ndarray:
+        """Take one step on an observation that is already encoded and stacked, as an env pool's is."""
+        return self._values(stacked, self._state)[0]
+
+    def _see(self, obs: Any, info: Mapping[str, Any] | None, method: str) -> np.ndarray:
+        frame, stack = self._codec.encode(obs, info, last=True), self._stack
+        if self._unpaired not in (None, method) and all(
+            np.array_equal(frame[field.name], stack.obs[field.name][0, -1]) for field in self.spec.inputs
+        ):
+            self._unpaired = None
+            if ACTION_MASK in frame:
+                stack.obs[ACTION_MASK][0] = frame[ACTION_MASK]
+        else:
+            (stack.push if self._started else stack.reset)(0, frame)
+            self._started, self._unpaired, self._latest = True, method, self.step_values(stack.obs)
+        return self._latest
+
+
+def load_policy(run: str | Path, best: bool = False, device: str = "cpu") -> Policy:
+    """The newest policy of a run, or its best. `run` may also name a checkpoint or a snapshot in it."""
+    config, saved = read_policy(run, best, warnings.warn)
+    return restore_policy(config, saved, pick_device(device), str(run))
+
+
+def restore_policy(config: Config, saved: Mapping[str, Any], device: torch.device, source: str) -> Policy:
+    policy = Policy(config, Spec.from_dict(saved["spec"]), device)
+    load_weights(policy.network, saved, source)
+    policy.step = saved["step"]
+    return policy
+
+
+def pack_policy(network: Network, spec: Spec, step: int) -> dict[str, Any]:
+    """What a policy file holds."""
+    weights = {name: tensor.cpu().clone() for name, tensor in network.state_dict().items()}
+    return {"step": step, "spec": spec.to_dict(), "weights": weights}
+
+
+def read_policy(run: str | Path, best: bool, notify: Callable[[str], None]) -> tuple[Config, dict[str, Any]]:
+    folder, named = find_run(run)
+    config, checkpoints = folder.read_config(), Checkpoints(folder.checkpoints)
+    if best and not checkpoints.best.exists():
+        raise InputError(f"{folder.path} has no best policy, as it has had no evaluation. Use its newest one.")
+    faults = []
+    for path in [checkpoints.best] if best else [named] if named else checkpoints.newest_first():
+        try:
+            saved = checkpoints.read_policy(path) if path.is_dir() else archive.read(path)
+        except (archive.Damaged, FileNotFoundError) as fault:
+            if not (best or named or os.path.lexists(path)):  # a live run has replaced it with a newer one
+                return read_policy(run, best, notify)
+            faults.append(fault)
+            continue
+        if "weights" not in saved:
+            raise InputError(f"{path} holds no policy. Give the run's folder, a checkpoint's, or its {POLICY}.")
+        if faults:
+            notify(f"{faults[0]} Using the checkpoint before it, {path.name}.")
+        return config, saved
+    if faults:
+        raise InputError(f"{faults[0]} Restore it from a copy, or use another of the run's checkpoints.")
+    raise InputError(f"{folder.path} has no checkpoint yet. Wait for its first, or continue it with dqn-run resume=.")
+
+
+def load_weights(network: Network, saved: Mapping[str, Any], source: str) -> None:
+    own, theirs = ({k: tuple(v.shape) for k, v in each.items()} for each in (network.state_dict(), saved["weights"]))
+    if name := next((name for name in {**own, **theirs} if own.get(name) != theirs.get(name)), None):
+        raise InputError(
+            f"The weights of {source} do not fit this network: {name} is {theirs.get(name, 'absent')} there and "
+            f"{own.get(name, 'absent')} here. Use the same network, agent and exploration, "
+            "and an env with the same spaces."
+        )
+    network.load_state_dict(saved["weights"])

@@ -1,0 +1,160 @@
+"""Evaluating a saved run, which is only ever read."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dqn_runner.config.compose import apply, check_typed_keys, validate
+from dqn_runner.config.keys import within
+from dqn_runner.config.overrides import parse
+from dqn_runner.config.schema import Config
+from dqn_runner.envs.make import is_atari
+from dqn_runner.envs.pool import EnvPool
+from dqn_runner.envs.spec import Field, Spec
+from dqn_runner.errors import InputError
+from dqn_runner.evaluation.episodes import Watcher, evaluate, evaluation_pool
+from dqn_runner.evaluation.policy import read_policy, restore_policy
+from dqn_runner.evaluation.video.camera import Camera
+from dqn_runner.evaluation.video.view import Sink, View
+from dqn_runner.evaluation.video.window import Window
+from dqn_runner.evaluation.video.writers import video_file
+from dqn_runner.learning.device import configured, pick_device, pick_threads
+from dqn_runner.system.seeding import derive_seed, isolated
+from dqn_runner.system.signals import Stop
+from dqn_runner.traces.record import Recorder
+
+DEFAULT_EPISODES = 10  # for a run with eval.episodes=0
+VIDEO_SIDE = 640
+
+_CHANGEABLE = ("env", "eval.episodes", "eval.epsilon", "eval.max_steps", "eval.deterministic", "agent.alpha")
+
+
+@dataclass(frozen=True)
+class Request:
+    """`dqn-eval`'s arguments."""
+
+    run: str
+    overrides: Sequence[str]
+    best: bool
+    seed: int
+    random_action: float
+    cvar: bool
+    record: Path | None
+    video: Path | None
+    render: bool
+    values: bool
+    fps: float | None
+
+
+def play(request: Request, notify: Callable[[str], None]) -> dict[str, Any]:
+    """The result, as `dqn-eval --json` prints it."""
+    trained, saved = read_policy(request.run, request.best, notify)
+    config = _amended(trained, request.overrides)
+    spec, device = Spec.from_dict(saved["spec"]), pick_device(config.device)
+    # Either kind of noise swaps the action for a random one, so together they are one larger epsilon.
+    epsilon = 1 - (1 - config.eval.epsilon) * (1 - request.random_action)
+    episodes = config.eval.episodes or DEFAULT_EPISODES
+    settings = config.eval.model_copy(update={"epsilon": epsilon, "episodes": episodes})
+    seed = derive_seed(request.seed, "dqn-eval")  # apart from every stream of training
+
+    with isolated(seed), ExitStack() as cleanup:
+        stop = cleanup.enter_context(Stop().listening())
+        cleanup.enter_context(configured(device, pick_threads(config, spec), config.deterministic))
+        policy = restore_policy(config, saved, device, request.run)
+        pool, watchers = _stage(request, config, spec, notify, cleanup)
+        result = evaluate(policy, pool, settings, seed, watchers, stop)
+
+    report = {
+        "run": request.run,
+        "env_id": config.env.id,
+        "step": policy.step,
+        "best": request.best,
+        "seed": request.seed,
+        "epsilon": config.eval.epsilon,
+        "random_action": request.random_action,
+        "max_steps": settings.max_steps,
+        "episodes": episodes,
+        "returns": result.returns,
+        "lengths": [episode.length for episode in result.episodes],
+        "success_rate": None,
+        **result.metrics(),
+    }
+    if is_atari(config.env):
+        report["atari"] = {"sticky": config.env.sticky, "noop_max": config.env.noop_max}
+    return report | (result.risk() if request.cvar else {})
+
+
+def _amended(config: Config, texts: Sequence[str]) -> Config:
+    """The device and threads that the run trained with may be busy or absent here, so they are not inherited.
+
+    One observation at a time does not repay a second thread, and beside a live run it would wait for a core each step.
+    """
+    data, overrides = {**config.to_dict(), "device": "cpu", "threads": 1}, parse(texts)
+    for override in overrides:
+        if override.key == "env" or not within(override.key, *_CHANGEABLE, "device", "threads"):
+            hint = {"env": "env.id=ID", "seed": "--seed N"}.get(override.key)
+            keys = ", ".join(("env.KEY", *_CHANGEABLE[1:], "device or threads"))
+            raise InputError(f"{override.text} cannot apply to a trained policy. Use {hint or keys}.")
+        apply(data, override)
+    amended = validate(data)
+    check_typed_keys(amended, overrides)
+    return amended
+
+
+def _stage(
+    request: Request, config: Config, spec: Spec, notify: Callable[[str], None], cleanup: ExitStack
+) -> tuple[EnvPool, list[Watcher]]:
+    """The env and all that follows it."""
+    recorder = Recorder(request.record) if request.record else None
+    env = recorder.tapped(config.env) if recorder else config.env
+    camera = Camera(env, "--video" if request.video else "--render") if request.video or request.render else None
+    pool = camera.pool if camera else evaluation_pool(env)
+    cleanup.callback(pool.close)
+    _check_fit(spec, pool.spec, config.env.id)
+
+    watchers: list[Watcher] = []
+    if camera:
+        fps = request.fps or camera.fps
+        sinks: list[Sink] = []
+        if request.render:
+            window = Window(f"dqn-eval: {config.env.id}", fps)
+            cleanup.callback(window.close)
+            sinks.append(window.show)
+        if request.video:
+            sinks.append(cleanup.enter_context(video_file(request.video, fps)))
+        watchers.append(View(camera, sinks, VIDEO_SIDE, request.values))
+    if recorder:
+        if earlier := recorder.open():
+            notify(f"{request.record} holds {earlier} episode(s) already. They are kept; the same --seed repeats them.")
+        watchers.append(recorder)
+    return pool, watchers
+
+
+def _check_fit(trained: Spec, given: Spec, env_id: str) -> None:
+    """Bounds may differ, and a mask may come or go: the network's shape depends on neither."""
+    for describe in (_actions, _observations):
+        if describe(trained) != describe(given):
+            raise InputError(
+                f"The policy was trained with {describe(trained)}, but {env_id} now has {describe(given)}. "
+                "Leave out the override that changes the env's spaces, or train on this env."
+            )
+
+
+def _actions(spec: Spec) -> str:
+    ranges = (f"{start}..{start + size - 1}" for start, size in zip(spec.action_starts, spec.action_sizes, strict=True))
+    return f"actions {' x '.join(ranges)}"
+
+
+def _observations(spec: Spec) -> str:
+    def describe(field: Field) -> str:
+        notes = [
+            f"{field.name} {field.shape} {field.dtype}",
+            f" of {list(field.sizes)} categories" if field.sizes else "",
+            f" scaled by {field.scale:g}" if field.scale != 1 else "",
+            f" stacked {field.stack} deep" if field.stack != 1 else "",
+        ]
+        return "".join(notes)
+
+    return f"observations [{', '.join(map(describe, spec.inputs))}]"

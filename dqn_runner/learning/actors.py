@@ -1,0 +1,156 @@
+"""How training episodes choose their actions."""
+
+import copy
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from dqn_runner.base.agent import Agent, masked
+from dqn_runner.config.schema import ExplorationConfig
+from dqn_runner.envs.spec import ACTION_MASK, Observations
+from dqn_runner.learning.schedules import Schedule, crossed
+from dqn_runner.learning.values import Values, greedy, random_action, to_device
+from dqn_runner.networks.network import Network
+from dqn_runner.networks.weights import Weights
+
+
+class Actor:
+    """Epsilon-greedy. With noisy layers epsilon is 0, and the network explores by itself."""
+
+    def __init__(
+        self,
+        agent: Agent,
+        values: Values,
+        epsilon: Schedule,
+        shape: tuple[int, int, int],
+        rng: np.random.Generator,
+    ) -> None:
+        """`shape` is the number of envs, of actions, and of entries in the recurrent state."""
+        self.agent, self.values, self.epsilon, self.rng = agent, values, epsilon, rng
+        self.num_envs, self.num_actions, state_size = shape
+        self.state = np.zeros((self.num_envs, state_size), np.float32)
+        self.risk_levels = np.zeros(self.num_envs)
+
+    def begin_episode(self, env: int) -> None:
+        self.state[env] = 0
+        self.risk_levels[env] = self.agent.draw_attitude(self.rng)
+
+    def act(self, obs: Observations, step: int) -> list[int]:
+        epsilon, rng, mask = self.epsilon(step), self.rng, obs.get(ACTION_MASK)
+        exploring = [env for env in range(self.num_envs) if rng.random() < epsilon]
+        if len(exploring) < self.num_envs or self.state.size:
+            actions = greedy(self.values(obs, self.state, self.risk_levels), mask)
+        else:
+            actions = [0] * self.num_envs
+        for env in exploring:
+            actions[env] = random_action(rng, self.num_actions, mask, env)
+        return actions
+
+    def metrics(self, step: int) -> dict[str, float]:
+        return {"epsilon": self.epsilon(step)}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"rng": self.rng.bit_generator.state, "state": self.state.copy(), "attitudes": self.risk_levels.copy()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.rng.bit_generator.state = state["rng"]
+        self.state[:], self.risk_levels[:] = state["state"], state["attitudes"]
+
+
+class SamplingActor(Actor):
+    """Draws from the softmax of the logits, by the Gumbel-max trick."""
+
+    def act(self, obs: Observations, step: int) -> list[int]:
+        logits = self.values(obs, self.state, self.risk_levels)
+        return greedy(logits + self.rng.gumbel(size=logits.shape), obs.get(ACTION_MASK))
+
+    def metrics(self, step: int) -> dict[str, float]:
+        return {}
+
+
+class ParameterNoiseActor(Actor):
+    """Plays each episode greedily on θ̃ = θ + N(0, σ²), drawn at its start (Plappert et al., 2018).
+
+    σ adapts until a perturbation moves the softmax of Q as far as epsilon-greedy would move a greedy policy.
+    """
+
+    GROWTH, HISTORY = 1.01, 32
+
+    def __init__(
+        self,
+        agent: Agent,
+        make_values: Callable[[Network], Values],
+        epsilon: Schedule,
+        shape: tuple[int, int, int],
+        rng: np.random.Generator,
+        network: Network,
+        weights: Weights,
+        config: ExplorationConfig,
+    ) -> None:
+        super().__init__(agent, make_values(network), epsilon, shape, rng)
+        self.sigma, self._adapt_every = config.sigma, config.adapt_every
+        self._online = weights
+        copies = [copy.deepcopy(network) for _ in range(self.num_envs + 1)]  # the last one measures the noise
+        self._weights = [Weights(perturbed) for perturbed in copies]
+        self._perturbed = [make_values(perturbed) for perturbed in copies]
+        layers = [layer for layer in (*network.dense, network.head.linear) if isinstance(layer, nn.Linear)]
+        dense = {id(parameter) for layer in layers for parameter in layer.parameters()}
+        self._noisy = [i for i, parameter in enumerate(weights.parameters) if id(parameter) in dense]
+        self._recent: list[tuple[Observations, np.ndarray]] = []
+
+    def begin_episode(self, env: int) -> None:
+        super().begin_episode(env)
+        self._perturb(env)
+
+    def _perturb(self, index: int) -> None:
+        weights = self._weights[index]
+        weights.follow(self._online)
+        for i in self._noisy:
+            parameter = weights.parameters[i].data
+            noise = self.rng.standard_normal(parameter.shape, np.float32)
+            parameter.add_(to_device(noise, parameter.device), alpha=self.sigma)
+
+    def act(self, obs: Observations, step: int) -> list[int]:
+        if len(self._recent) * self.num_envs < self.HISTORY:
+            self._recent.append(({name: array.copy() for name, array in obs.items()}, self.state.copy()))
+        for _ in range(crossed(step, step + self.num_envs, self._adapt_every)):
+            self._adapt(step)
+        if crossed(step, step + self.num_envs, self._adapt_every):
+            self._recent.clear()
+        rows = [slice(env, env + 1) for env in range(self.num_envs)]
+        values = [
+            perturbed({name: array[row] for name, array in obs.items()}, self.state[row], self.risk_levels[row])
+            for perturbed, row in zip(self._perturbed, rows, strict=False)
+        ]
+        return greedy(np.concatenate(values), obs.get(ACTION_MASK))
+
+    def _adapt(self, step: int) -> None:
+        self._perturb(-1)
+        obs = {name: np.concatenate([seen[name] for seen, _ in self._recent]) for name in self._recent[0][0]}
+        state = np.concatenate([state for _, state in self._recent])
+        mask = torch.from_numpy(obs[ACTION_MASK][:, 0]) if ACTION_MASK in obs else None
+        log_p, log_q = (
+            masked(torch.from_numpy(values(obs, state.copy())), mask).log_softmax(dim=1)
+            for values in (self.values, self._perturbed[-1])
+        )
+        distance = float((log_p.exp() * (log_p - log_q)).sum(dim=1).mean())
+        epsilon = self.epsilon(step)
+        threshold = -math.log(1 - epsilon + epsilon / self.num_actions)
+        self.sigma *= self.GROWTH if distance < threshold else 1 / self.GROWTH
+
+    def metrics(self, step: int) -> dict[str, float]:
+        return {**super().metrics(step), "noise_scale": self.sigma}
+
+    def state_dict(self) -> dict[str, Any]:
+        perturbed = [weights.state_dict() for weights in self._weights[:-1]]
+        return {**super().state_dict(), "sigma": self.sigma, "perturbed": perturbed, "recent": list(self._recent)}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.sigma, self._recent = state["sigma"], [(obs, core) for obs, core in state["recent"]]
+        for weights, saved in zip(self._weights[:-1], state["perturbed"], strict=True):
+            weights.load_state_dict(saved)

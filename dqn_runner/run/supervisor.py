@@ -1,0 +1,210 @@
+"""Everything around the loop: logging, evaluation, checkpoints and the summary."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from statistics import fmean
+from typing import Any
+
+from dqn_runner.config.keys import flatten
+from dqn_runner.config.schema import Config
+from dqn_runner.errors import Interrupted, RunError
+from dqn_runner.evaluation.periodic import Evaluator
+from dqn_runner.evaluation.policy import pack_policy
+from dqn_runner.learning.loop import Finished, Trainer
+from dqn_runner.learning.schedules import crossed
+from dqn_runner.networks.weights import all_finite, sha256
+from dqn_runner.storage import archive
+from dqn_runner.storage.checkpoints import Checkpoints, Loaded
+from dqn_runner.storage.folder import RunFolder
+from dqn_runner.storage.metrics import MetricsLog
+from dqn_runner.system.console import Display
+from dqn_runner.system.signals import Stop
+
+RECENT = 100  # episodes in the running means
+PACE_SLICES = 60  # in the speed shown: the whole run's mean would hold the far quicker warm-up for hours
+SLICE_SECONDS, SUMMARY_SECONDS = 0.25, 2.0
+
+
+class Supervisor:
+    def __init__(
+        self,
+        config: Config,
+        folder: RunFolder,
+        trainer: Trainer,
+        evaluator: Evaluator,
+        display: Display,
+        facts: Mapping[str, Any],
+        loaded: Loaded | None,
+    ) -> None:
+        """`facts` go into the summary as they are. `loaded` is the checkpoint that the trainer was restored from."""
+        self.config, self.folder, self.trainer, self.evaluator = config, folder, trainer, evaluator
+        self._display, self._facts = display, facts
+        self._checkpoints = Checkpoints(folder.checkpoints)
+        self._tasks: dict[str, tuple[int, Callable[[Stop], None]]] = {
+            "log": (config.log_every, self._log),
+            "eval": (config.eval.every if config.eval.episodes else 0, self._evaluate),
+            "snapshot": (config.checkpoint.snapshot_every, self._snapshot),
+            "checkpoint": (config.checkpoint.every, self._checkpoint),
+        }
+        state = loaded.state["run"] if loaded else {}
+        self._done: dict[str, int] = state.get("done", dict.fromkeys(self._tasks, 0))  # each one's last turn
+        self._episodes: int = state.get("episodes", 0)
+        self._seconds: float = state.get("seconds", 0.0)
+        self._returns: deque[float] = deque(state.get("returns", ()), RECENT)
+        self._successes: deque[float] = deque(state.get("successes", ()), RECENT)
+        self._closing: dict[str, Any] = {}
+        self._saved_step = trainer.step if loaded else -1
+        self._save_seconds: float = state.get("save_seconds", 0.0)
+
+        # From here on the folder changes: it goes back to how it was at the checkpoint.
+        folder.checkpoints.mkdir(exist_ok=True)
+        self._checkpoints.discard_after(trainer.step)
+        evaluator.restore(state.get("evaluator"), self._checkpoints.best)
+        self.log = MetricsLog(folder, trainer.step, state.get("logs", {}))
+        if not loaded:
+            settings = {k: v for k, v in flatten(config.to_dict()).items() if k not in ("run_dir", "resume")}
+            self.log.hyperparameters({**settings, "buffer": ",".join(config.buffer.options) or "uniform"})
+
+    def run(self, stop: Stop) -> None:
+        """Train to the end. On a signal, save and raise `Interrupted`."""
+        config, trainer = self.config, self.trainer
+        self.write_summary("running")
+        if trainer.step == 0 and (config.init_from or config.buffer.preload):
+            self._checkpoint(stop)  # a resume must not depend on files elsewhere
+        try:
+            self._train(stop)
+        except Interrupted:
+            self._checkpoint(stop)
+            raise
+        self._checkpoint(stop)  # before the closing evaluation, which is no part of an extended run
+        if config.eval.episodes:
+            self._closing = self.evaluator.closing(trainer, self.log, stop)
+            final = {**self._closing, "best_eval_return_mean": self.evaluator.best_mean}
+            self.log.scalars(trainer.step, {f"final/{key}": value for key, value in final.items() if value is not None})
+        self.log.sync()
+
+    def _train(self, stop: Stop) -> None:
+        config, trainer = self.config, self.trainer
+        rate, shown, summarised = 0.0, time.monotonic(), time.monotonic()
+        marks = deque([(trainer.step, self._seconds)], PACE_SLICES)
+        self._run_due_tasks(stop)
+        while trainer.step < config.total_steps and not self.evaluator.reached(config.stop_at_return):
+            if stop.signal:
+                raise Interrupted(stop.signal)
+            before, started = trainer.step, time.monotonic()
+            due = [before - before % every + every for every, _ in self._tasks.values() if every]
+            finished = trainer.advance(min(config.total_steps, before + 1 + int(rate * SLICE_SECONDS), *due), stop)
+            self._record(finished)
+            if not all_finite(trainer.network):
+                raise self._diverged("The weights")
+            elapsed = max(time.monotonic() - started, 1e-6)
+            self._seconds += elapsed
+            rate = min((trainer.step - before) / elapsed, 1.5 * rate + 1000)
+            self._run_due_tasks(stop)
+
+            now = time.monotonic()
+            if now - shown >= SLICE_SECONDS or trainer.step >= config.total_steps:
+                shown = now
+                pace = (trainer.step - marks[0][0]) / (self._seconds - marks[0][1])
+                marks.append((trainer.step, self._seconds))
+                self._display.progress(trainer.step, config.total_steps, pace, self._recent_return())
+            if now - summarised >= SUMMARY_SECONDS:
+                summarised = now
+                self.log.flush()
+                self.write_summary("running")
+
+    def _run_due_tasks(self, stop: Stop) -> None:
+        step = self.trainer.step
+        for name, (every, task) in self._tasks.items():
+            if crossed(self._done[name], step, every):
+                task(stop)
+                self._done[name] = step
+
+    def _record(self, finished: list[Finished]) -> None:
+        for step, episode, worker in finished:
+            row = {"episode_return": episode.score, "episode_length": episode.length}
+            row |= {key: value for key, value in episode.info.items() if key not in ("step", "worker", *row)}
+            self.log.log(step, row if worker is None else {**row, "worker": worker})
+            if worker is not None:
+                self.log.scalars(step, row)  # under the plain run's tags too, so that their curves overlay
+            self._episodes += 1
+            self._returns.append(episode.score)
+            if "is_success" in episode.info or self._successes:
+                self._successes.append(episode.info.get("is_success", 0.0))
+
+    def _log(self, stop: Stop) -> None:
+        rows = self.trainer.metrics()
+        if not all(math.isfinite(value) for row in rows for value in row.values()):
+            raise self._diverged("The loss or its gradient")
+        if self._successes:
+            rows[0]["success_rate"] = fmean(self._successes)
+        for row in rows:
+            self.log.log(self.trainer.step, row)
+
+    def _diverged(self, what: str) -> RunError:
+        return RunError(
+            f"Training diverged. {what} became NaN or infinite. Lower optimizer.lr, set agent.max_grad_norm, or scale "
+            "the env's rewards and observations."
+        )
+
+    def _evaluate(self, stop: Stop) -> None:
+        self.log.log(self.trainer.step, self.evaluator.periodic(self.trainer, self.log, stop))
+
+    def _snapshot(self, stop: Stop) -> None:
+        trainer = self.trainer
+        path = self._checkpoints.snapshot(trainer.step)
+        path.parent.mkdir(exist_ok=True)
+        archive.write(path, pack_policy(trainer.network, trainer.spec, trainer.step))
+
+    def _checkpoint(self, stop: Stop) -> None:
+        trainer, checkpoints, started = self.trainer, self._checkpoints, time.monotonic()
+        if trainer.step == self._saved_step:
+            return
+        try:
+            state, segments = trainer.save(checkpoints.replay if self.config.checkpoint.replay else None)
+            run = {
+                "done": {**self._done, "checkpoint": trainer.step},
+                "episodes": self._episodes,
+                "seconds": self._seconds,
+                "save_seconds": self._save_seconds,
+                "returns": list(self._returns),
+                "successes": list(self._successes),
+                "evaluator": self.evaluator.state_dict(),
+                "logs": self.log.sync(),
+            }
+            policy = pack_policy(trainer.network, trainer.spec, trainer.step)
+            checkpoints.save(
+                trainer.step, {"trainee": state, "run": run, "threads": self._facts["threads"]}, policy, segments
+            )
+        finally:
+            checkpoints.prune(self.config.checkpoint.keep)  # after a failure, this frees what it half wrote
+        self._saved_step = trainer.step
+        elapsed = time.monotonic() - started
+        self._seconds += elapsed
+        self._save_seconds += elapsed
+
+    def _recent_return(self) -> float | None:
+        return fmean(self._returns) if self._returns else None
+
+    def write_summary(self, status: str, error: str | None = None) -> None:
+        trainer, running = self.trainer, status == "running"
+        summary = {
+            "status": status,
+            "steps": trainer.step,
+            "total_steps": self.config.total_steps,
+            "updates": trainer.updates,
+            "episodes": self._episodes,
+            "train_seconds": self._seconds,
+            "checkpoint_seconds": self._save_seconds,
+            "steps_per_second": trainer.step / self._seconds if self._seconds else 0.0,
+            "recent_return": self._recent_return(),
+            **dict.fromkeys(("eval_return_mean", "eval_return_std", "eval_success_rate")),
+            **self._closing,
+            "best_eval_return_mean": self.evaluator.best_mean,
+            "weights_sha256": None if running else sha256(trainer.network),
+            **({"error": error} if error else {}),
+            **self._facts,
+        }
+        self.folder.write_summary(summary, durable=not running)

@@ -1,0 +1,134 @@
+"""A run's checkpoints. docs/runs.md describes the files."""
+
+import json
+import re
+import shutil
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from dqn_runner.errors import InputError
+from dqn_runner.storage import archive
+from dqn_runner.storage.archive import Damaged
+from dqn_runner.storage.files import PARTIAL, checksum, replacing, sync_folder
+
+STATE, POLICY, MANIFEST = "state.npz", "policy.npz", "manifest.json"
+
+
+class Loaded(NamedTuple):
+    path: Path
+    state: dict[str, Any]
+    replay: Path | None  # the folder of its replay's segments, if they are whole
+
+
+class Checkpoints:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.replay = folder / "replay"
+        self.best = folder / "best.npz"
+
+    def snapshot(self, step: int) -> Path:
+        return self.folder / "snapshots" / f"step_{step:010d}.npz"
+
+    def newest_first(self) -> list[Path]:
+        found = [path for path in self.folder.glob("step_*") if re.fullmatch(r"step_\d+", path.name)]
+        return sorted(found, key=step_of, reverse=True)
+
+    def save(self, step: int, state: Mapping[str, Any], policy: Mapping[str, Any], replay: Mapping[str, str]) -> None:
+        """`replay` has the checksum of each segment that this checkpoint needs; they are already written."""
+        path = self.folder / f"step_{step:010d}"
+        partial = path.with_name(f".{path.name}{PARTIAL}")
+        partial.mkdir(parents=True, exist_ok=True)
+        archive.write(partial / STATE, state)
+        archive.write(partial / POLICY, policy)
+        files = {name: checksum(partial / name) for name in (STATE, POLICY)}
+        manifest = {"format_version": archive.FORMAT_VERSION, "step": step, "files": files, "replay": dict(replay)}
+        with replacing(partial / MANIFEST) as file:
+            file.write(json.dumps(manifest, indent=1).encode())
+        sync_folder(partial)
+        partial.rename(path)
+        sync_folder(self.folder)
+
+    def prune(self, keep: int) -> None:
+        """Remove all but the newest checkpoints, what a crash left half written, and segments that nothing needs."""
+        for path in self.newest_first()[keep:]:
+            _discard(path)
+        for path in self.folder.glob(f".*{PARTIAL}"):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+        try:
+            needed = {name for path in self.newest_first() for name in _manifest(path)["replay"]}
+        except Damaged:
+            return
+        for path in self.replay.glob("*"):
+            if path.name not in needed:
+                path.unlink()
+
+    def discard_after(self, step: int) -> None:
+        """Forget the future of a run that goes back to `step`."""
+        for path in self.newest_first():
+            if step_of(path) > step:
+                _discard(path)
+
+    def read_policy(self, checkpoint: Path) -> dict[str, Any]:
+        _verify(checkpoint, {POLICY: _manifest(checkpoint)["files"].get(POLICY)})
+        return archive.read(checkpoint / POLICY)
+
+    def load(self, only: Path | None, need_replay: bool, notify: Callable[[str], None]) -> Loaded | None:
+        """The newest whole checkpoint, or the one asked for. None if the run has yet to save one."""
+        if only is not None and only not in [path.resolve() for path in self.newest_first()]:
+            raise InputError(f"{only} is not a whole checkpoint. For weights alone, use init_from={only}.")
+        faults: list[Damaged] = []
+        only_replay = False
+        for path in [only] if only else self.newest_first():
+            try:
+                manifest = _manifest(path)
+                _verify(path, {name: manifest["files"].get(name) for name in (STATE, POLICY)})
+                replay: Path | None = self.replay
+                try:
+                    _verify(self.replay, manifest["replay"])
+                except Damaged:
+                    only_replay, replay = True, None
+                    if need_replay:
+                        raise
+                loaded = Loaded(path, archive.read(path / STATE), replay)
+            except Damaged as fault:
+                faults.append(fault)
+                continue
+            if faults:
+                notify(f"{faults[0]} Falling back to the checkpoint before it, {path.name}.")
+            return loaded
+        if faults:
+            fix = "add checkpoint.replay=false to resume without the replay" if only_replay else "start a new run"
+            raise InputError(f"{faults[0]} No whole checkpoint is left to use. Restore the file from a copy, or {fix}.")
+        return None
+
+
+def step_of(checkpoint: Path) -> int:
+    return int(checkpoint.name.removeprefix("step_"))
+
+
+def _manifest(checkpoint: Path) -> dict[str, Any]:
+    path = checkpoint / MANIFEST
+    try:
+        manifest = json.loads(path.read_bytes())
+        archive.check_version(manifest["format_version"], path)
+        whole = manifest["step"] == step_of(checkpoint) and all(type(manifest[k]) is dict for k in ("files", "replay"))
+    except (OSError, ValueError, KeyError, TypeError):
+        whole = False
+    if not whole:
+        raise Damaged(f"{path} is damaged or missing.")
+    return manifest
+
+
+def _verify(folder: Path, checksums: Mapping[str, str]) -> None:
+    for name, expected in checksums.items():
+        path = folder / Path(name).name
+        if not path.is_file() or checksum(path) != expected:
+            raise Damaged(f"{path} is damaged or missing.")
+
+
+def _discard(checkpoint: Path) -> None:
+    """Renamed first, so that a crash cannot leave half of a checkpoint under a whole one's name."""
+    doomed = checkpoint.with_name(f".old-{checkpoint.name}{PARTIAL}")
+    shutil.rmtree(doomed, ignore_errors=True)
+    shutil.rmtree(checkpoint.rename(doomed))

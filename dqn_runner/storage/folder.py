@@ -1,0 +1,136 @@
+"""A run's folder: its names, its lock, its config and its summary."""
+
+import json
+import re
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+
+from dqn_runner.config.schema import Config
+from dqn_runner.config.validation import validate
+from dqn_runner.errors import InputError
+from dqn_runner.storage.files import replacing
+
+FORMAT_VERSION = 1
+"""Of the folder's layout, `summary.json` and `metrics.jsonl`."""
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        self.config = self.path / "config.yaml"
+        self.summary = self.path / "summary.json"
+        self.metrics = self.path / "metrics.jsonl"
+        self.log = self.path / "run.log"
+        self.tensorboard = self.path / "tensorboard"
+        self.checkpoints = self.path / "checkpoints"
+        self.videos = self.path / "videos"
+        self._lock = self.path / ".lock"
+
+    def exists(self) -> bool:
+        return self.config.is_file()
+
+    def check_unused(self) -> None:
+        if self.exists():
+            raise InputError(
+                f"{self.path} already holds a run. Continue it with resume={self.path}, or change run_dir."
+            )
+        for path in (self.summary, self.metrics, self.checkpoints, self.path / "sweep.json"):
+            if path.exists():
+                raise InputError(f"{self.path} already holds {path.name}. Choose another run_dir.")
+
+    def is_live(self) -> bool:
+        if not self._lock.exists():
+            return False
+        try:
+            with FileLock(self._lock, timeout=0):
+                return False
+        except Timeout:
+            return True
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Hold the folder, creating it if need be. The system lets go of the lock however the process ends."""
+        lock = FileLock(self._lock, timeout=0.5)  # long enough to outwait an `is_live`
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout:
+            raise InputError(f"The run in {self.path} is still going. Stop it first, or wait for it to end.") from None
+        except OSError as error:
+            raise InputError(f"Cannot write to {self.path} ({error.strerror}). Choose another run_dir.") from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def write_config(self, config: Config) -> None:
+        """Without the folder's own name, so that the folder can be moved and the config can start a new run."""
+        data = {**config.to_dict(), "run_dir": None, "resume": None}
+        with replacing(self.config) as file:
+            file.write(yaml.safe_dump(data, sort_keys=False, allow_unicode=True).encode())
+
+    def read_config(self) -> Config:
+        try:
+            data = yaml.safe_load(self.config.read_bytes())
+        except (OSError, yaml.YAMLError):
+            data = None
+        if not isinstance(data, dict):
+            raise InputError(f"{self.config} is damaged. Restore it from a copy; the run cannot be opened without it.")
+        try:
+            return validate(data)
+        except InputError as error:
+            raise InputError(f"In {self.config}: {error}") from error
+
+    def write_summary(self, summary: Mapping[str, Any], durable: bool = True) -> None:
+        with replacing(self.summary, durable) as file:
+            file.write(json.dumps({"format_version": FORMAT_VERSION, **summary}, indent=2).encode() + b"\n")
+
+    def read_summary(self) -> dict[str, Any]:
+        """Empty if there is none, or if a crash damaged it: checkpoints hold all that a resume needs."""
+        try:
+            summary = json.loads(self.summary.read_bytes())
+        except (OSError, ValueError):
+            return {}
+        if not isinstance(summary, dict):
+            return {}
+        if isinstance(version := summary.get("format_version"), int) and version > FORMAT_VERSION:
+            raise InputError(
+                f"{self.summary} has format version {version}, which is newer than this. Upgrade dqn-runner."
+            )
+        return summary
+
+
+def find_run(path: str | Path) -> tuple[RunFolder, Path | None]:
+    """The run that `path` names, and the checkpoint or weights file in it if `path` names one."""
+    path = Path(path).expanduser()
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Give a run's folder, such as one under outputs/.")
+    if RunFolder(path).exists():
+        return RunFolder(path), None
+    whole = path.resolve()
+    for inside in (whole, *whole.parents[:3]):
+        if inside.name == "checkpoints" and RunFolder(inside.parent).exists():
+            return RunFolder(inside.parent), None if inside == whole else whole
+    if (path / "sweep.json").is_file():
+        raise InputError(f"{path} holds a sweep. Give one of its jobs, such as {path / '0'}.")
+    raise InputError(f"{path} is not a run: it has no config.yaml. Give a run's folder, or one of its checkpoints.")
+
+
+def unique_folder(parent: str | Path, label: str) -> Path:
+    """Create a folder that nothing else has, with a name that needs no quotes on a command line."""
+    label = re.sub(r"[^A-Za-z0-9]+", "-", label).strip("-")[:40].lower()
+    while True:
+        path = Path(parent) / f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{label}_{secrets.token_hex(2)}"
+        try:
+            path.mkdir(parents=True)
+            return path
+        except OSError as error:
+            if not path.is_dir():
+                raise InputError(f"Cannot create {path} ({error.strerror}). Choose a folder with run_dir=.") from error

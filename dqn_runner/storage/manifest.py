@@ -1,0 +1,68 @@
+"""`sweep.json`: all that is needed to finish a sweep. Its paths to jobs are relative, so the folder can be moved."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from dqn_runner.errors import InputError, RunError
+from dqn_runner.storage.files import replacing, sync_folder
+
+FILE = "sweep.json"
+FORMAT_VERSION = 1
+
+
+class Job(BaseModel):
+    folder: str
+    overrides: list[str]
+    config: dict[str, Any] | None
+    """Resolved; None for a search's trial whose values do not go together."""
+    params: dict[str, int | float | str] = {}
+    """What a search drew for this trial."""
+    error: str | None = None
+    """Why its latest attempt failed."""
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    overrides: list[str]
+    """What the jobs are made from, sweep expressions included."""
+    config_dirs: list[str]
+    config_file: str | None
+    launcher: dict[str, Any]
+    sweeper: dict[str, Any]
+    jobs: list[Job] = []
+
+    @property
+    def size(self) -> int:
+        """How many jobs there will be, a search's future trials included."""
+        return max(len(self.jobs), self.sweeper.get("n_trials", 0))
+
+    @classmethod
+    def read(cls, folder: Path) -> "Manifest":
+        path = folder / FILE
+        try:
+            data = json.loads(path.read_bytes())
+            version = data.get("format_version") if isinstance(data, dict) else None
+            if isinstance(version, int) and version > FORMAT_VERSION:
+                raise InputError(f"{path} was written by a newer dqn-runner (format {version}). Upgrade dqn-runner.")
+            return cls.model_validate(data)
+        except (OSError, ValueError, ValidationError) as error:
+            raise InputError(
+                f"{path} is damaged ({str(error).splitlines()[0]}). Restore it, or resume each job's folder by itself."
+            ) from error
+
+    def write(self, folder: Path) -> None:
+        try:
+            with replacing(folder / FILE) as file:
+                file.write(json.dumps(self.model_dump(), indent=1).encode())
+            sync_folder(folder)
+        except OSError as error:
+            raise RunError(
+                f"{folder / FILE} cannot be written: {error.strerror}. Free some space, then resume."
+            ) from error
+
+
+def is_sweep(path: Path) -> bool:
+    return (path / FILE).is_file()

@@ -1,0 +1,78 @@
+"""`metrics.jsonl` and TensorBoard: the same values in both, and both cut back to the checkpoint on resume."""
+
+import json
+import os
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.plugins.hparams.summary_v2 import hparams_pb
+
+from dqn_runner.storage.folder import RunFolder
+from dqn_runner.storage.records import record
+
+
+class MetricsLog:
+    def __init__(self, folder: RunFolder, step: int, sizes: Mapping[str, int]) -> None:
+        """`sizes` is what `sync` returned at the checkpoint of `step`, or empty for a new run."""
+        self._folder = folder
+        folder.tensorboard.mkdir(exist_ok=True)
+        folder.metrics.touch()
+        for path in (folder.metrics, *folder.tensorboard.glob("events.out.tfevents.*")):
+            if path.name in sizes or path == folder.metrics:
+                os.truncate(path, min(path.stat().st_size, sizes.get(path.name, 0)))
+            else:
+                path.unlink()
+        self._sizes = dict(sizes)
+        self._lines = folder.metrics.open("ab")
+        # A new event file each time: a TensorBoard that is watching only ever reads on, and in the order of the names.
+        name = f"events.out.tfevents.{len(sizes):04d}.{time.time_ns()}"
+        self._events = (folder.tensorboard / name).open("wb")
+        self._event(0, file_version="brain.Event:2")
+        self._event(step + 1 if step else 0, session_log=SessionLog(status=SessionLog.START))
+
+    def log(self, step: int, values: Mapping[str, Any]) -> None:
+        self._lines.write(json.dumps({"step": step, **values}).encode() + b"\n")
+        if "worker" in values:
+            values = {f"worker_{values['worker']}/{key}": value for key, value in values.items() if key != "worker"}
+        self.scalars(step, values)
+
+    def scalars(self, step: int, values: Mapping[str, float]) -> None:
+        """For TensorBoard alone."""
+        event = Event(wall_time=time.time(), step=step)
+        for tag, value in values.items():
+            event.summary.value.add(tag=tag, simple_value=value)
+        self._events.write(record(event.SerializeToString()))
+
+    def image(self, step: int, tag: str, encoded: bytes, height: int, width: int) -> None:
+        """A PNG, or a GIF that plays."""
+        image = Summary.Image(height=height, width=width, colorspace=3, encoded_image_string=encoded)
+        self._event(step, summary=Summary(value=[Summary.Value(tag=tag, image=image)]))
+
+    def hyperparameters(self, settings: Mapping[str, Any]) -> None:
+        plain = {key: value if isinstance(value, bool | int | float) else str(value) for key, value in settings.items()}
+        summary = hparams_pb(plain, trial_id="/".join(self._folder.path.resolve().parts[-2:]))
+        self._event(0, summary=Summary.FromString(summary.SerializeToString()))
+
+    def _event(self, step: int, **content: Any) -> None:
+        self._events.write(record(Event(wall_time=time.time(), step=step, **content).SerializeToString()))
+
+    def flush(self) -> None:
+        self._lines.flush()
+        self._events.flush()
+
+    def sync(self) -> dict[str, int]:
+        """Put everything on disk, and return each file's size."""
+        self.flush()
+        for file in (self._lines, self._events):
+            os.fsync(file.fileno())
+            self._sizes[os.path.basename(file.name)] = file.tell()  # noqa: PTH119
+        return dict(self._sizes)
+
+    def close(self) -> None:
+        for file in (self._lines, self._events):
+            with suppress(OSError):  # on a full disk, the failure that matters has been raised already
+                file.close()
