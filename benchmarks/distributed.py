@@ -20,7 +20,6 @@ import torch
 
 from benchmarks.hardware import hardware
 from dqn_runner import train
-from dqn_runner.api import configure
 from dqn_runner.build import build_loop, build_pool
 from dqn_runner.config.library import Library
 from dqn_runner.config.overrides import parse
@@ -28,6 +27,7 @@ from dqn_runner.distributed import launch, plan
 from dqn_runner.distributed.cluster import Cluster
 from dqn_runner.learning.device import configured
 from dqn_runner.learning.loop import Trainer
+from dqn_runner.run.configure import configure
 from dqn_runner.system.console import Display
 from dqn_runner.system.signals import Stop
 

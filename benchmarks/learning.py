@@ -19,7 +19,7 @@ from benchmarks.hardware import hardware
 from benchmarks.records import Record, keep, read_records
 from benchmarks.results_page import write_page
 from dqn_runner import train
-from dqn_runner.config.compose import compose
+from dqn_runner.run.configure import compose
 from dqn_runner.storage.folder import RunFolder
 
 

@@ -13,7 +13,7 @@ import numpy as np
 import yaml
 
 from dqn_runner.analysis.atari import RANDOM_AND_HUMAN
-from dqn_runner.config.compose import compose
+from dqn_runner.run.configure import compose
 
 COMMAND = [sys.executable, "-c", "import sys; from dqn_runner.cli.report import main; sys.exit(main())"]
 STEPS = 100_000

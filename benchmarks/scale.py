@@ -19,8 +19,8 @@ def _trainer(workload: Workload, capacity: int, buffer: str, cleanup: ExitStack)
     import torch
 
     from dqn_runner import build
-    from dqn_runner.config.compose import compose
     from dqn_runner.learning.device import configured, pick_threads
+    from dqn_runner.run.configure import compose
 
     config = compose(
         [*workload.overrides(), f"buffer={buffer}", f"buffer.capacity={capacity}", "agent.learning_starts=0"]

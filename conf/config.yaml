@@ -26,6 +26,7 @@ init_from: null           # start from this run's weights, with all else fresh
 stop_at_return: ${tuned:null}  # stop once a periodic evaluation's mean reaches this
 objective: eval_return_mean    # the summary field that a sweeper gets back
 log_every: 1000
+callbacks: []             # entries with a _target_, each called with its other keys
 
 env:
   name: custom

@@ -8,14 +8,10 @@ from functools import partial
 import torch
 from torch import nn
 
-from dqn_runner.agents.a2c import A2C
-from dqn_runner.agents.c51 import C51
-from dqn_runner.agents.cvar import CVaR
 from dqn_runner.agents.dqn import DQN
-from dqn_runner.agents.qr import QR
-from dqn_runner.base.agent import Agent
-from dqn_runner.config.checks import check_on_policy
-from dqn_runner.config.schema import Config
+from dqn_runner.base.agent import Agent, defined_in
+from dqn_runner.base.stream import Stream
+from dqn_runner.config.schema import Config, NetworkConfig
 from dqn_runner.envs.goals import goal_functions
 from dqn_runner.envs.pool import EnvPool
 from dqn_runner.envs.spaces import tokenize
@@ -25,11 +21,14 @@ from dqn_runner.kernels import mlp
 from dqn_runner.kernels.adam import KernelAdam
 from dqn_runner.kernels.layers import accelerate
 from dqn_runner.learning.actors import Actor, ParameterNoiseActor, SamplingActor
+from dqn_runner.learning.collector import Collector
 from dqn_runner.learning.describer import LearnedDescriber
 from dqn_runner.learning.device import use_amp
 from dqn_runner.learning.gradient import Autograd, Gradient
-from dqn_runner.learning.learners import Learner, OffPolicyLearner, OnPolicyLearner
+from dqn_runner.learning.learners import Learner, ReplayLearner, RolloutLearner
 from dqn_runner.learning.loop import Loop
+from dqn_runner.learning.methods import make_agent
+from dqn_runner.learning.mistakes import check_values, naming_own_classes
 from dqn_runner.learning.optimizer import Optimizer
 from dqn_runner.learning.schedules import epsilon_schedule
 from dqn_runner.learning.values import TorchValues, Values
@@ -43,9 +42,7 @@ from dqn_runner.replay.memory import check_capacity, row_bytes
 from dqn_runner.replay.rollout import Rollout
 from dqn_runner.replay.store import Store
 from dqn_runner.system.seeding import derive_seed, seed_globals, stream
-from dqn_runner.system.targets import locate
-
-AGENTS: dict[str, type[Agent]] = {"dqn": DQN, "c51": C51, "qr": QR, "cvar": CVaR, "a2c": A2C}
+from dqn_runner.system.targets import cannot_build, locate
 
 
 def build_pool(config: Config, seed: int, cleanup: ExitStack) -> EnvPool:
@@ -65,31 +62,25 @@ def build_loop(
 ) -> Loop:
     """`initialize` may replace the network's first weights, before anything copies them."""
     seed_globals(derive_seed(seed, "network"))
-    agent = build_agent(config)
+    agent = make_agent(config.agent)
     network = build_network(config, pool.spec, agent).to(device)
-    if config.compile == "auto" and device.type == "cpu":
+    _try_out(agent, network, pool.spec)
+    if _kernels(config, device) and (config.compile == "auto" or _has_pictures(pool.spec)):
         accelerate(network)
     if initialize:
         initialize(network)
-    learner = _build_learner(config, seed, pool, agent, network, cleanup)
-    if config.buffer.preload and isinstance(learner.memory, Replay):
+    streams = _seeded_streams(seed, agent, network)
+    target = _copy_as_target(network) if agent.uses_target_network else network
+    weights = Weights(network)
+    actor = _build_actor(config, seed, pool.spec, agent, network, weights)
+    memory = _build_memory(config, seed, pool, agent, network, cleanup)
+    learner = _build_learner(config, seed, pool.spec, agent, memory, network, weights, target)
+    preloading = None
+    if config.buffer.preload and isinstance(memory, Replay):
         from dqn_runner.traces.preload import preload
 
-        return Loop(pool, learner, network, partial(preload, config, pool.spec, learner.memory))
-    return Loop(pool, learner, network)
-
-
-def build_agent(config: Config) -> Agent:
-    settings = config.agent
-    if settings.target is None:
-        return AGENTS[settings.name](settings)
-    make = locate(settings.target, "agent._target_")
-    if not (isinstance(make, type) and issubclass(make, Agent)):
-        raise InputError(f"agent._target_={settings.target} must subclass dqn_runner.extend.Agent, or one such as DQN.")
-    try:
-        return make(settings, **settings.arguments)
-    except Exception as error:
-        raise _cannot_build("agent", settings.target, error, "the agent's config and its own keys") from error
+        preloading = partial(preload, config, pool.spec, memory)
+    return Loop(Collector(pool, actor, memory), learner, network, streams, preloading)
 
 
 def build_network(config: Config, spec: Spec, agent: Agent) -> Network:
@@ -97,20 +88,39 @@ def build_network(config: Config, spec: Spec, agent: Agent) -> Network:
     core = config.network.core or ("lstm" if config.buffer.recurrent else None)
     layer_norm = config.network.layer_norm or exploration.name == "param_noise"
     settings = config.network.model_copy(update={"core": core, "layer_norm": layer_norm})
-    linear: Linear = partial(NoisyLinear, sigma=exploration.sigma) if exploration.name == "noisy" else nn.Linear
-    finish = partial(Network, spec=spec, config=settings, outputs=agent.head_shape(spec.num_actions), linear=linear)
+    noisy = partial(NoisyLinear, sigma=exploration.sigma, stream=Stream())
+    linear: Linear = noisy if exploration.name == "noisy" else nn.Linear
+    encoder = (
+        Encoder(spec.inputs, settings.name, settings.rescale, layer_norm)
+        if settings.target is None
+        else _own_encoder(settings, spec)
+    )
+    with naming_own_classes(InputError):
+        network = Network(encoder, spec, settings, agent, linear)
+    dense = [layer for layer in (*network.dense, *network.head.modules()) if isinstance(layer, nn.Linear)]
+    if exploration.name in ("noisy", "param_noise") and not dense:
+        raise InputError(
+            f"exploration={exploration.name} perturbs dense layers, and the head of {config.agent.target} has no "
+            "nn.Linear. Set network.hidden, or choose another exploration."
+        )
     if settings.target is None:
-        network = finish(Encoder(spec.inputs, settings.name, settings.rescale, layer_norm))
-        return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        encoder.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return network
+
+
+def _own_encoder(settings: NetworkConfig, spec: Spec) -> CustomEncoder:
+    assert settings.target is not None
     make = partial(locate(settings.target, "network._target_"), **settings.arguments)
     try:
-        return finish(CustomEncoder(spec.inputs, make, settings.rescale))
+        encoder = CustomEncoder(spec.inputs, make, settings.rescale)
+        encoder.width(spec)
     except Exception as error:
-        raise _cannot_build("network", settings.target, error, "the input's shape and its own keys") from error
+        raise cannot_build("network._target_", settings.target, error, "the input's shape and its own keys") from error
+    return encoder
 
 
 def build_values(config: Config, agent: Agent, network: Network, weights: Weights) -> Values:
-    if _kernels(config, weights) and mlp.supports(agent, network):
+    if _kernels(config, network.device) and mlp.supports(agent, network):
         return mlp.KernelValues(network, weights, config.network.rescale)
     return TorchValues(agent, network)
 
@@ -122,40 +132,66 @@ def replay_bytes(config: Config, pool: EnvPool, network: Network) -> float:
     return per_row * config.buffer.capacity
 
 
-def _build_learner(
+def _try_out(agent: Agent, network: Network, spec: Spec) -> None:
+    """What this draws from any stream, it draws before that is seeded or restored."""
+    with naming_own_classes(InputError), torch.no_grad():
+        check_values(agent, network, spec.num_actions)
+        if isinstance(agent, DQN) and agent.config.squash:
+            agent.target_needs_squashing(spec.num_actions, network.device, strict=defined_in(agent, "loss") is DQN)
+
+
+def _seeded_streams(seed: int, agent: Agent, network: Network) -> dict[str, Stream]:
+    names = {agent.random_stream: "agent"}
+    for name, each in network.streams():
+        names.setdefault(each, name)
+    for each, name in names.items():
+        each.rng = stream(seed, "stream", name)
+    return {name: each for each, name in names.items()}
+
+
+def _copy_as_target(network: Network) -> Network:
+    target = copy.deepcopy(network)
+    for module in target.resting_modules():
+        module.training = False
+    return target
+
+
+def _build_memory(
     config: Config, seed: int, pool: EnvPool, agent: Agent, network: Network, cleanup: ExitStack
-) -> Learner:
-    target = network if agent.on_policy else copy.deepcopy(network)
-    if not agent.on_policy:
-        target.encoder.eval()  # a user's dropout or batch norm must not shake the targets
-    weights = Weights(network)
-    target_weights = weights if agent.on_policy else Weights(target)
-    gradient = _build_gradient(config, agent, network, weights, target, target_weights)
-    adam = _kernels(config, weights) and config.optimizer.name in ("adam", "adamw")
-    make_optimizer = KernelAdam if adam else Optimizer
-    optimizer = make_optimizer(config.optimizer, config.agent.max_grad_norm, weights.flat, gradient.flat)
-    parts = _build_actor(config, seed, pool.spec, agent, network, weights), weights, gradient, optimizer
-    if agent.on_policy:
-        check_on_policy(config)
-        return OnPolicyLearner(*parts, Rollout(pool.spec, config.num_envs, config.buffer.n_step, config.agent.gamma))
+) -> Replay | Rollout:
+    if agent.uses_rollouts:
+        return Rollout(pool.spec, config.num_envs, config.buffer.n_step, config.agent.gamma)
     hindsight = _build_hindsight(config, seed, pool.spec, cleanup)
     replay_bytes(config, pool, network)
     rng = stream(seed, "replay")
-    replay = Replay(config.buffer, pool.spec, config.num_envs, config.agent.gamma, rng, network.state_size, hindsight)
-    return OffPolicyLearner(*parts, replay, target_weights, config.agent)
+    return Replay(config.buffer, pool.spec, config.num_envs, config.agent.gamma, rng, network.state_size, hindsight)
 
 
-def _build_gradient(
-    config: Config, agent: Agent, network: Network, weights: Weights, target: Network, target_weights: Weights
-) -> Gradient:
-    if _kernels(config, weights) and config.amp is not True and mlp.supports(agent, network):
-        return mlp.KernelGradient(agent, network, weights, target_weights, config.network.rescale)
-    # Sequences and text change shape from batch to batch, and would be compiled again each time.
-    fixed_shapes = network.core is None and not (
-        isinstance(network.encoder, Encoder) and "gru" in network.encoder.choices
+def _build_learner(
+    config: Config,
+    seed: int,
+    spec: Spec,
+    agent: Agent,
+    memory: Replay | Rollout,
+    network: Network,
+    weights: Weights,
+    target: Network,
+) -> Learner:
+    device, target_weights = network.device, None if target is network else Weights(target)
+    gradient: Gradient
+    if target_weights and _kernels(config, device) and config.amp is not True and mlp.supports(agent, network):
+        gradient = mlp.KernelGradient(agent, network, weights, target_weights, config.network.rescale)
+    else:
+        amp, compiled = use_amp(config.amp, device), _compiles(config, spec, device)
+        gradient = Autograd(agent, network, target, weights, config.buffer.prioritized, amp, compiled)
+    make_optimizer = (
+        KernelAdam if _kernels(config, device) and config.optimizer.name in ("adam", "adamw") else Optimizer
     )
-    amp = use_amp(config.amp, weights.flat.device)
-    return Autograd(agent, network, target, weights, amp, compile=config.compile is True and fixed_shapes)
+    optimizer = make_optimizer(config.optimizer, config.agent.max_grad_norm, weights.flat, gradient.flat)
+    parts = config.agent, weights, target_weights, gradient, optimizer
+    if isinstance(memory, Replay):
+        return ReplayLearner(memory, *parts)
+    return RolloutLearner(memory, agent, stream(seed, "minibatches"), *parts)
 
 
 def _build_actor(config: Config, seed: int, spec: Spec, agent: Agent, network: Network, weights: Weights) -> Actor:
@@ -163,7 +199,9 @@ def _build_actor(config: Config, seed: int, spec: Spec, agent: Agent, network: N
     common = epsilon_schedule(config.exploration), shape, stream(seed, "exploration")
     if config.exploration.name == "param_noise":
         return ParameterNoiseActor(agent, partial(TorchValues, agent), *common, network, weights, config.exploration)
-    return (SamplingActor if agent.on_policy else Actor)(agent, build_values(config, agent, network, weights), *common)
+    return (SamplingActor if agent.samples_actions else Actor)(
+        agent, build_values(config, agent, network, weights), *common
+    )
 
 
 def _build_hindsight(config: Config, seed: int, spec: Spec, cleanup: ExitStack) -> Callable[[Store], Hindsight] | None:
@@ -173,7 +211,9 @@ def _build_hindsight(config: Config, seed: int, spec: Spec, cleanup: ExitStack) 
     if buffer.her and spec.has_goals:
         goals = goal_functions(config.env, spec)
         cleanup.callback(goals.close)
-        return lambda store: GoalHindsight(store, buffer.hindsight, goals.reward, goals.terminated)
+        return lambda store: GoalHindsight(
+            store, buffer.hindsight, goals.reward, goals.terminated, config.env.clip_rewards
+        )
     mission = spec.field(MISSION)
     if mission is None or mission.kind != "text" or (buffer.learned_her and len(spec.inputs) == 1):
         seen = ", ".join(f"{field.name} {field.source_shape or ''}".strip() for field in spec.inputs)
@@ -194,12 +234,15 @@ def _build_hindsight(config: Config, seed: int, spec: Spec, cleanup: ExitStack) 
     return lambda store: MissionHindsight(store, buffer.hindsight, describer)
 
 
-def _kernels(config: Config, weights: Weights) -> bool:
-    return config.compile is not False and weights.flat.device.type == "cpu"
+def _kernels(config: Config, device: torch.device) -> bool:
+    return config.compile is not False and device.type == "cpu"
 
 
-def _cannot_build(group: str, target: str, error: Exception, arguments: str) -> InputError:
-    return InputError(
-        f"{group}._target_={target} cannot be built ({type(error).__name__}: {error}). "
-        f"It is called with {arguments}; see docs/extending.md."
-    )
+def _compiles(config: Config, spec: Spec, device: torch.device) -> bool:
+    """Sequences and text change shape, and would be compiled again each time. On a CPU, pictures have faster paths."""
+    fixed_shapes = not config.buffer.recurrent and all(field.kind != "text" for field in spec.fields)
+    return config.compile is True and fixed_shapes and not (device.type == "cpu" and _has_pictures(spec))
+
+
+def _has_pictures(spec: Spec) -> bool:
+    return any(field.kind == "image" for field in spec.fields)

@@ -23,6 +23,10 @@ class RunError(RunnerError):
     """A failure while running. The traceback goes to the run's log."""
 
 
+class RunWarning(UserWarning):
+    """Raised with `warnings.warn` from anywhere in a run, which shows it once and keeps it in its log."""
+
+
 class Interrupted(KeyboardInterrupt):
     """A signal stopped the run, and it has been saved."""
 

@@ -1,10 +1,39 @@
-"""What a researcher's own agent builds on. docs/extending.md has examples."""
+"""What a researcher's own agent or callback builds on. docs/extending.md has examples."""
 
 from dqn_runner.agents.a2c import A2C
 from dqn_runner.agents.c51 import C51
 from dqn_runner.agents.cvar import CVaR
 from dqn_runner.agents.dqn import DQN
+from dqn_runner.agents.iqn import IQN
+from dqn_runner.agents.munchausen import Munchausen
+from dqn_runner.agents.pqn import PQN
 from dqn_runner.agents.qr import QR
-from dqn_runner.base.agent import Agent, Transitions, masked, pick
+from dqn_runner.base.agent import Agent, Loss
+from dqn_runner.base.batch import Transitions
+from dqn_runner.base.callback import Callback
+from dqn_runner.base.losses import masked, pick, quantile_huber
+from dqn_runner.base.stream import Stream
+from dqn_runner.config.schema import Positive, PositiveCount, Real, Share
 
-__all__ = ["A2C", "C51", "DQN", "QR", "Agent", "CVaR", "Transitions", "masked", "pick"]
+__all__ = [
+    "A2C",
+    "C51",
+    "DQN",
+    "IQN",
+    "PQN",
+    "QR",
+    "Agent",
+    "CVaR",
+    "Callback",
+    "Loss",
+    "Munchausen",
+    "Positive",
+    "PositiveCount",
+    "Real",
+    "Share",
+    "Stream",
+    "Transitions",
+    "masked",
+    "pick",
+    "quantile_huber",
+]

@@ -10,12 +10,12 @@ import pytest
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
 from dqn_runner import train
-from dqn_runner.api import configure
 from dqn_runner.config.library import Library
 from dqn_runner.config.overrides import parse
 from dqn_runner.errors import Interrupted
 from dqn_runner.evaluation.policy import Policy
-from dqn_runner.learning.learners import Learner
+from dqn_runner.learning.collector import Collector
+from dqn_runner.run.configure import configure
 from dqn_runner.storage import archive
 from dqn_runner.system.signals import Stop
 
@@ -98,7 +98,7 @@ def assert_same_run(folder, reference):
 
 def signalling(number, call, evaluating=False):
     """Raises a signal in this process at a given step of the training envs, or of the evaluation's."""
-    owner, name = (Policy, "step_values") if evaluating else (Learner, "observe")
+    owner, name = (Policy, "step_values") if evaluating else (Collector, "collect")
     original, calls = getattr(owner, name), itertools.count(1)
 
     def counted(*arguments):

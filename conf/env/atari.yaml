@@ -19,9 +19,21 @@ tuned:
     impala: {network: {hidden: [256]}}
     qr: {agent: {quantiles: 200}, adam: {lr: 5e-5, eps: 3.125e-4}}
     a2c: {num_envs: 16}
-    rainbow: {adam: {lr: 6.25e-5}, agent: {target_every: 8000}}
+    iqn: {network: {hidden: []}, iqn: {width: 512}, adam: {lr: 5e-5, eps: 3.125e-4}}
+    pqn:
+      num_envs: 128
+      buffer: {n_step: 32}
+      adam: {lr: 2.5e-4}
+      agent: {epochs: 2, minibatches: 32}
+    rainbow:
+      env: {sticky: 0.0}
+      buffer: {priority: {beta_steps: 50000000}}
+      adam: {lr: 6.25e-5}
+      agent: {target_every: 8000}
+      eval: {epsilon: 0.0}
     r2d2:
       env: {clip_rewards: false, life_loss: false}
       buffer: {sequence: {length: 80, burn_in: 40}}
-      adam: {eps: 1e-3}
-      agent: {train_every: 320, target_every: 100000}
+      adam: {eps: 1.25e-5}  # the paper's 1e-3 belongs to a loss summed over 80 steps, and ours is their mean
+      agent: {batch_size: 64, train_every: 320, target_every: 800000, loss: mse, max_grad_norm: 40}  # 2,500 updates
+      eval: {epsilon: 0.001}

@@ -6,7 +6,7 @@ tuned:
   adam: {lr: 2e-3}
   optimizer: {schedule: {name: linear, steps: 60000, final: 0.05}}
   exploration: {end: 0.04, steps: 8000}
-  agent: {train_every: 128, updates: 64, target_every: 128, loss: mse}  # with Huber, more runs collapse late
+  agent: {train_every: 128, updates: 64, target_every: 128, loss: mse}
   c51: {v_min: 0, v_max: 100}
   eval: {every: 2500}
   when:

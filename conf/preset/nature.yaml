@@ -13,7 +13,7 @@ preset:
     buffer: {capacity: 1000000}
     optimizer: {schedule: {name: constant}}
     rmsprop: {lr: 2.5e-4, eps: 3.125e-3}
-    exploration: {start: 1.0, end: 0.1, steps: 1000000, points: [[0, 1.0], [1000000, 0.1], [2000000, 0.01]]}
+    exploration: {start: 1.0, end: 0.1, steps: 1000000}
     agent:
       gamma: 0.99
       batch_size: 32

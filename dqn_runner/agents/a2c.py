@@ -2,10 +2,21 @@
 
 from torch import Tensor
 
-from dqn_runner.base.agent import Agent, Transitions, masked
+from dqn_runner.base.agent import Agent, Loss
+from dqn_runner.base.batch import Transitions
+from dqn_runner.base.losses import masked
+from dqn_runner.config.schema import NonNegative, Positive
 
 
 class A2C(Agent):
+    class Settings(Agent.Settings):
+        entropy: NonNegative = 0.01
+        value_weight: NonNegative = 0.5
+        reward_scale: Positive = 1.0
+
+    config: Settings
+    adjustable_keys = ("entropy", "value_weight")
+    unused_keys = ("loss",)
     on_policy = True
 
     def head_shape(self, num_actions: int) -> tuple[int, int]:
@@ -14,7 +25,7 @@ class A2C(Agent):
     def q_values(self, outputs: Tensor) -> Tensor:
         return outputs[:, :-1, 0]
 
-    def loss(self, batch: Transitions) -> tuple[Tensor, Tensor]:
+    def loss(self, batch: Transitions) -> Loss:
         """L = −log π(a|s)·sg(G − V) + c_v·(sg(G) − V)² − c_e·H(π)"""
         config = self.config
         target = config.reward_scale * batch.returns + batch.discounts * batch.next_outputs[:, -1, 0]

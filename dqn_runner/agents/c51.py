@@ -1,13 +1,40 @@
 """C51: a categorical return distribution on fixed atoms (Bellemare et al., 2017)."""
 
+from typing import Annotated
+
 import torch
+from pydantic import Field
 from torch import Tensor
 
 from dqn_runner.agents.dqn import DQN
-from dqn_runner.base.agent import Transitions, pick
+from dqn_runner.base.agent import Loss
+from dqn_runner.base.batch import Transitions
+from dqn_runner.base.losses import pick
+from dqn_runner.config.schema import Config, Real
+from dqn_runner.errors import InputError
 
 
 class C51(DQN):
+    class Settings(DQN.Settings):
+        atoms: Annotated[int, Field(ge=2)] = 51
+        v_min: Real = -10.0
+        v_max: Real = 10.0
+
+    config: Settings
+    unused_keys = ("loss", "squash")
+
+    def check_config(self, config: Config) -> None:
+        low, high = self.config.v_min, self.config.v_max
+        if low >= high:
+            raise InputError(f"agent.v_min={low} must be below agent.v_max={high}.")
+        # That preset leaves a game's rewards unclipped, and counts on squashing them.
+        unclipped = config.preset.name == "r2d2" and config.env.is_atari and not config.env.clip_rewards
+        if unclipped and (low, high) == (-10, 10) and not config.resume:
+            raise InputError(
+                "preset=r2d2 leaves Atari's rewards unclipped, and the support of agent=c51, from -10 to 10, cannot "
+                "hold them. Set agent.v_min and agent.v_max for the game, set env.clip_rewards=true, or use agent=qr."
+            )
+
     def head_shape(self, num_actions: int) -> tuple[int, int]:
         return num_actions, self.config.atoms
 
@@ -17,7 +44,7 @@ class C51(DQN):
     def q_values(self, outputs: Tensor) -> Tensor:
         return (outputs.softmax(dim=-1) * self.atoms(outputs.device)).sum(dim=-1)
 
-    def loss(self, batch: Transitions) -> tuple[Tensor, Tensor]:
+    def loss(self, batch: Transitions) -> Loss:
         atoms = self.atoms(batch.returns.device)
         moved = batch.returns[:, None] + batch.discounts[:, None] * atoms
         target = project(moved, self.bootstrap(batch).softmax(dim=-1), self.config.v_min, self.config.v_max)

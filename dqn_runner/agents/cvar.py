@@ -7,10 +7,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dqn_runner.base.agent import Agent, Transitions, masked, pick
+from dqn_runner.base.agent import Agent, Loss
+from dqn_runner.base.batch import Transitions
+from dqn_runner.base.losses import masked, pick
+from dqn_runner.config.schema import PositiveCount, PositiveShare
 
 
 class CVaR(Agent):
+    class Settings(Agent.Settings):
+        alpha: PositiveShare = 1.0
+        quantiles: PositiveCount = 32
+
+    config: Settings
+    adjustable_keys = ("alpha",)
+    unused_keys = ("loss",)
+
     def head_shape(self, num_actions: int) -> tuple[int, int]:
         return num_actions, 2 * self.config.quantiles
 
@@ -23,7 +34,7 @@ class CVaR(Agent):
     def training_values(self, outputs: Tensor, attitudes: np.ndarray) -> Tensor:
         return at_level(_cvars(outputs), outputs.new_tensor(attitudes))
 
-    def loss(self, batch: Transitions) -> tuple[Tensor, Tensor]:
+    def loss(self, batch: Transitions) -> Loss:
         count = self.config.quantiles
         levels = torch.arange(1, count + 1, device=batch.returns.device) / count
 

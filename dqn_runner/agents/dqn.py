@@ -1,17 +1,31 @@
 """DQN (Mnih et al., 2015) and Double DQN (van Hasselt et al., 2016)."""
 
-from torch import Tensor
+from torch import Tensor, device
 from torch.nn import functional
 
-from dqn_runner.base.agent import Agent, Transitions, masked, pick
+from dqn_runner.base.agent import Agent, Loss, defined_in
+from dqn_runner.base.batch import Transitions
+from dqn_runner.base.losses import masked, pick
+from dqn_runner.base.squashing import Scale, scale_of, squash, unsquash
+from dqn_runner.errors import InputError
 
 
 class DQN(Agent):
+    class Settings(Agent.Settings):
+        squash: bool = False
+
+    config: Settings
+    _target_scale: Scale | None = None
+
     def head_shape(self, num_actions: int) -> tuple[int, int]:
         return num_actions, 1
 
     def q_values(self, outputs: Tensor) -> Tensor:
         return unsquash(outputs[..., 0]) if self.config.squash else outputs[..., 0]
+
+    def squashed(self, values: Tensor) -> Tensor:
+        """Values on the scale that the network learns."""
+        return squash(values) if self.config.squash else values
 
     def bootstrap(self, batch: Transitions) -> Tensor:
         """The target network's outputs for the best allowed next action."""
@@ -19,23 +33,24 @@ class DQN(Agent):
 
     def target(self, batch: Transitions) -> Tensor:
         """y = R + γ^m·Q(s′, b*; θ⁻)"""
-        next_q = self.bootstrap(batch)[:, 0]
-        if self.config.squash:
-            return squash(batch.returns + batch.discounts * unsquash(next_q))
-        return batch.returns + batch.discounts * next_q
+        q_next = self.bootstrap(batch)[:, 0]
+        return self.squashed(batch.returns + batch.discounts * (unsquash(q_next) if self.config.squash else q_next))
 
-    def loss(self, batch: Transitions) -> tuple[Tensor, Tensor]:
-        q, target = pick(batch.outputs, batch.actions)[:, 0], self.target(batch)
+    def loss(self, batch: Transitions) -> Loss:
+        target, q = self.target(batch), pick(batch.outputs, batch.actions)[:, 0]
+        if self.config.squash and self.target_needs_squashing(batch.outputs.shape[1], q.device):
+            target = squash(target)
         measure = functional.huber_loss if self.config.loss == "huber" else functional.mse_loss
         return measure(q, target, reduction="none"), target - q.detach()
 
-
-def squash(x: Tensor, eps: float = 1e-3) -> Tensor:
-    """h(x) of Pohlen et al., 2018."""
-    return x.sign() * ((x.abs() + 1).sqrt() - 1) + eps * x
-
-
-def unsquash(x: Tensor, eps: float = 1e-3) -> Tensor:
-    """The inverse of h, in a form that does not subtract nearly equal numbers."""
-    shifted = x.abs() + 1 + eps
-    return x.sign() * ((2 * shifted / ((1 + 4 * eps * shifted).sqrt() + 1)) ** 2 - 1)
+    def target_needs_squashing(self, num_actions: int, device: device, strict: bool = True) -> bool:
+        """Whether a subclass's `target` is in the env's own units. It is found out once."""
+        if self._target_scale is None:
+            own = defined_in(self, "target") is not DQN
+            self._target_scale = scale_of(self.target, self.head_shape(num_actions), device) if own else "squashed"
+        if self._target_scale == "mixed" and strict:
+            raise InputError(
+                f"With agent.squash=true, {self.target.__qualname__} mixes squashed values with plain ones. "
+                "Read values with self.q_values and return self.squashed(y), or set agent.squash=false."
+            )
+        return self._target_scale == "plain"

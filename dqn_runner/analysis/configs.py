@@ -27,6 +27,7 @@ _READ_ONLY_BY = {
     "buffer.describer": {"learned_her"},
     "buffer.sequence": {"recurrent"},
 }
+_ADDED: dict[str, Any] = {"callbacks": []}  # what a config from before these keys means by leaving them out
 _CHOICE_KEYS = {f"{group}.name": group for group in GROUPS}
 
 
@@ -43,7 +44,7 @@ def setting_values(config: dict[str, Any], *, timing: bool) -> dict[str, str]:
         ignored |= _SPEED_ONLY
         if config.get("stop_at_return") is None:
             ignored.add("eval.every")
-    values = {_CHOICE_KEYS.get(key, key): as_typed(value) for key, value in _leaves(config, "", ignored)}
+    values = {_CHOICE_KEYS.get(key, key): as_typed(value) for key, value in _leaves(_ADDED | config, "", ignored)}
     values["buffer"] = as_typed(options) if len(options) > 1 else next(iter(options), "uniform")
     return values
 

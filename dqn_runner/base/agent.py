@@ -1,38 +1,37 @@
-"""What an agent is: the shape of its head, how to read action values from it, and a loss."""
+"""What an agent is: its settings, the shape of its head, how to read action values from it, and a loss."""
 
+import inspect
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from collections.abc import Mapping
+from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
-import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from dqn_runner.config.schema import AgentConfig
+from dqn_runner.base.batch import Transitions
+from dqn_runner.base.stream import Stream
+from dqn_runner.config.schema import AgentConfig, Config
+from dqn_runner.config.validation import typed_agent
 
-
-class Transitions(NamedTuple):
-    """A batch with the networks' outputs on it, each `(steps, actions, width)`.
-
-    It looks the same whether the steps came from sequences, hindsight or n-step windows.
-    """
-
-    outputs: Tensor  # the online network's, at the step; the only ones with a gradient
-    actions: Tensor
-    returns: Tensor  # Σ γ^k r
-    discounts: Tensor  # γ^m, or 0 after a true end
-    next_outputs: Tensor  # the target network's, m steps on
-    next_choice: Tensor  # those that choose the next action: the online network's with `double`, else the same
-    mask: Tensor | None = None  # the actions allowed at the step
-    next_mask: Tensor | None = None
+Loss = tuple[Tensor, Tensor] | tuple[Tensor, Tensor, Mapping[str, Tensor | float]]
 
 
 class Agent(ABC):
     """Subclass it, or one of the built-in agents, and name the class in `agent._target_`."""
 
-    on_policy = False  # True: learn from fresh rollouts with no target network, and sample actions from logits
+    class Settings(AgentConfig):
+        """The keys under `agent` that all agents share. Subclass it to declare more, with types and defaults."""
+
+    config: Settings
+
+    adjustable_keys: ClassVar[tuple[str, ...]] = ()  # its own keys that may change when a run is resumed
+    unused_keys: ClassVar[tuple[str, ...]] = ()  # keys that its `loss` never reads: typing one gets a warning
+
+    on_policy = False  # True makes all three choices below as A2C does. Each can also be set by itself.
 
     def __init__(self, config: AgentConfig) -> None:
-        self.config = config
+        self.config = typed_agent(self.Settings, config)
 
     @abstractmethod
     def head_shape(self, num_actions: int) -> tuple[int, int]:
@@ -43,25 +42,58 @@ class Agent(ABC):
         """The `(batch, actions)` values that the policy is greedy on."""
 
     @abstractmethod
-    def loss(self, batch: Transitions) -> tuple[Tensor, Tensor]:
-        """Each step's loss, and the error that sets its priority."""
+    def loss(self, batch: Transitions) -> Loss:
+        """Each step's loss, the error that sets its priority and, if it likes, scalars by name to log."""
+
+    def build_head(self, features: int, num_actions: int) -> nn.Module:
+        """A module from `(batch, features)` to `(batch, *head_shape)`. Dueling asks it for one more action."""
+        rows, width = self.head_shape(num_actions)
+        return nn.Sequential(nn.Linear(features, rows * width), nn.Unflatten(1, (rows, width)))
+
+    @cached_property
+    def random_stream(self) -> Stream:
+        return Stream()
+
+    def check_config(self, config: Config) -> None:  # noqa: B027
+        """Raise `InputError` if it cannot work with the run's whole config."""
+
+    @cached_property
+    def uses_rollouts(self) -> bool:
+        """Learn from the last `buffer.n_step` steps of every env, and keep no replay."""
+        return self.on_policy
+
+    @cached_property
+    def uses_target_network(self) -> bool:
+        """Without one, the online network stands in for it."""
+        return not self.on_policy
+
+    @cached_property
+    def samples_actions(self) -> bool:
+        """Read `q_values` as logits and draw from them, in place of the `exploration` group."""
+        return self.on_policy
+
+    def rollout_passes(self) -> tuple[int, int]:
+        """How many epochs a rollout is trained on, and the minibatches in each."""
+        return 1, 1
+
+    def rollout_returns(self, steps: Transitions, continues: Tensor) -> Tensor:
+        """Optional: the `(time, envs)` targets of a rollout. The loss gets them as `returns`, with no discount left.
+
+        It is called once a rollout, before any update. `steps` has one-step rewards, in the order of time and then of
+        env. `continues` is `(time, envs)`: whether the rollout holds the next step of that episode. Without this
+        method, `returns` are summed to the end of the rollout or the episode.
+        """
+        raise NotImplementedError
 
     def draw_attitude(self, rng: np.random.Generator) -> float:
-        """A number to keep for one training episode, for agents that vary how they act between episodes."""
+        """A number to keep for one training episode, such as a risk level or a member of an ensemble."""
         return 0.0
 
     def training_values(self, outputs: Tensor, attitudes: np.ndarray) -> Tensor:
-        """The values that training episodes are greedy on."""
+        """The values that training episodes are greedy on, given each row's `draw_attitude`."""
         return self.q_values(outputs)
 
 
-def masked(values: Tensor, mask: Tensor | None) -> Tensor:
-    """Values of `(batch, actions, ...)` in which forbidden actions can never win."""
-    if mask is None:
-        return values
-    return values.masked_fill(~mask.view(*mask.shape, *[1] * (values.ndim - 2)), torch.finfo(values.dtype).min)
-
-
-def pick(outputs: Tensor, actions: Tensor) -> Tensor:
-    """The `(batch, width)` outputs of one action in each row."""
-    return outputs.gather(1, actions.view(-1, 1, 1).expand(-1, 1, outputs.shape[2])).squeeze(1)
+def defined_in(agent: Agent, name: str) -> type:
+    """The class that an agent takes a method or an attribute from."""
+    return next(kind for kind in inspect.getmro(type(agent)) if name in vars(kind))

@@ -13,6 +13,7 @@ from dqn_runner.config.keys import GROUPS
 from dqn_runner.config.library import Library
 from dqn_runner.config.overrides import parse, split
 from dqn_runner.errors import InputError, warn
+from dqn_runner.run.configure import configure, resume_path
 from dqn_runner.storage.manifest import FILE, is_sweep
 
 _EXAMPLES = """\
@@ -39,7 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"{parser.format_help()}\n{_groups(library)}\n\n{_EXAMPLES}")
         return 0
 
-    resume = api.resume_path(parse(text for text in args.overrides if split(text)[1] == "resume"))
+    resume = resume_path(parse(text for text in args.overrides if split(text)[1] == "resume"))
     if resume and library.primary:
         warn(f"A resume keeps the saved config, so {library.primary} is not read. Type the keys to change.")
     sweep = resume if resume is not None and is_sweep(resume) else None
@@ -58,9 +59,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return driver.resume_sweep(sweep, args.overrides) if sweep else driver.start_sweep(library, args.overrides)
 
     overrides = parse(args.overrides)
-    config = api.configure(library, overrides)
+    config = configure(library, overrides)
     if args.cfg:
-        api.warn_of_idle_keys(config, overrides)
+        api.warn_of_typing(config, overrides)
         print(yaml.safe_dump(config.to_dict(), sort_keys=False, allow_unicode=True), end="")
     else:
         api.start(config, overrides)

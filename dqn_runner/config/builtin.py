@@ -1,5 +1,6 @@
 """What the files in `conf/` declare: their options, each option's own keys, and the keys that can be tuned."""
 
+import copy
 import functools
 import re
 from collections.abc import Mapping
@@ -9,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from dqn_runner.config.keys import flatten
+from dqn_runner.config.keys import flatten, schema_keys
 
 FOLDER = Path(str(resources.files("dqn_runner.conf")))  # importing it also registers the `tuned` resolver
 
@@ -26,6 +27,18 @@ def owners(key: str) -> list[str]:
     if key in _declared(FOLDER / "config.yaml"):
         return []
     return [option for option in options(group) if key in _declared(FOLDER / group / f"{option}.yaml")]
+
+
+def declared(group: str, option: str) -> dict[str, Any]:
+    """An option's file as it stands, unresolved."""
+    return copy.deepcopy(_read(FOLDER / group / f"{option}.yaml"))
+
+
+@functools.cache
+def known_keys() -> tuple[str, ...]:
+    """Every key and section of the config, with those of each built-in agent."""
+    own = (f"agent.{key}" for option in options("agent") for key in declared("agent", option) if key != "tuned")
+    return tuple(dict.fromkeys([*schema_keys(), *own]))
 
 
 @functools.cache
@@ -45,5 +58,9 @@ def tuned_keys(leaves: Mapping[str, Any]) -> set[str]:
 
 @functools.cache
 def _declared(path: Path) -> dict[str, Any]:
-    data = yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-    return flatten(data or {}, "" if path.parent == FOLDER else f"{path.parent.name}.")
+    return flatten(_read(path), "" if path.parent == FOLDER else f"{path.parent.name}.")
+
+
+@functools.cache
+def _read(path: Path) -> dict[str, Any]:
+    return yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader)) or {}

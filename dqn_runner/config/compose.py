@@ -1,34 +1,23 @@
 """From typed overrides to one validated config."""
 
-import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
+from dqn_runner.config import builtin
 from dqn_runner.config.effects import needed_option
-from dqn_runner.config.keys import GROUPS, flatten, nearest_key, schema_keys, within
+from dqn_runner.config.keys import GROUPS, flatten, nearest_key, within
 from dqn_runner.config.library import Library, Selection, merge_into, option_names
-from dqn_runner.config.overrides import Override, is_sweep_setting, parse
+from dqn_runner.config.overrides import Override, is_sweep_setting
 from dqn_runner.config.schema import Config
-from dqn_runner.config.validation import BadKey, validate
+from dqn_runner.config.validation import BadKey, ForeignKey
 from dqn_runner.errors import InputError
-
-__all__ = ["ForeignKey", "apply", "assemble", "check_typed_keys", "compose", "compose_from", "typed_keys", "validate"]
 
 _HYDRA_KEYS = ("hydra.run.dir", "hydra.job", "hydra.verbose", "hydra.output_subdir")
 
 
-class ForeignKey(BadKey):
-    """A typed key that belongs to an option that was not chosen."""
-
-
-def compose(
-    overrides: Sequence[str], config_dirs: Sequence[str | os.PathLike[str]] = (), config_name: str | None = None
-) -> Config:
-    """The config that `dqn-run` builds for these overrides, with the user's own YAML in `config_dirs`."""
-    return compose_from(Library(config_dirs, config_name), parse(overrides))
-
-
-def compose_from(library: Library, overrides: Sequence[Override]) -> Config:
+def select(library: Library, overrides: Sequence[Override]) -> Selection:
+    """What one run's overrides come to, unresolved and unchecked."""
     for override in overrides:
         if is_sweep_setting(override.key):
             raise InputError(f"{override.text} only applies to a sweep. Add -m, or leave it out.")
@@ -42,15 +31,23 @@ def compose_from(library: Library, overrides: Sequence[Override]) -> Config:
     selection = assemble(library, overrides)
     if (folder := flatten(selection.data).get("hydra.run.dir", ".")) != "." and selection.data.get("run_dir") is None:
         selection.data["run_dir"] = folder
+    if "format_version" in selection.data:  # a run's own config: the default agent's keys must not show through
+        for key in builtin.declared("agent", "dqn"):
+            if f"agent.{key}" not in (*selection.origins, *typed_keys(overrides)) and "agent.name" in selection.origins:
+                selection.data["agent"].pop(key, None)
+    return selection
+
+
+@contextmanager
+def naming_files(selection: Selection, overrides: Sequence[Override]) -> Iterator[None]:
+    """Say which of the user's files set a key that turns out to be bad."""
     try:
-        config = validate(selection.data, library.options("preset"))
+        yield
     except BadKey as error:
         path = next((path for key, path in selection.origins.items() if within(key, error.key)), None)
         if path is None or error.key in typed_keys(overrides):
             raise
         raise InputError(f"{path}: {error}") from error
-    check_typed_keys(config, overrides)
-    return config
 
 
 def assemble(library: Library, overrides: Sequence[Override]) -> Selection:
@@ -101,7 +98,7 @@ def _slot(node: Any, part: str, override: Override) -> Any:
     if isinstance(node, list) and part.isdigit() and int(part) < len(node):
         return int(part)
     parent = override.key[: override.key.rindex(f".{part}")]
-    hint = "" if parent in schema_keys() else nearest_key(override.key, schema_keys())
+    hint = "" if parent in builtin.known_keys() else nearest_key(override.key, builtin.known_keys())
     raise InputError(f"{override.text}: {parent} has no part '{part}'.{hint} Set it whole, as in {parent}=VALUE.")
 
 
@@ -113,4 +110,4 @@ def typed_keys(overrides: Sequence[Override]) -> list[str]:
 def check_typed_keys(config: Config, overrides: Sequence[Override]) -> None:
     for key in typed_keys(overrides):
         if needed := needed_option(config, key):
-            raise ForeignKey(key, f"{key} only exists with {needed}. Choose that, or leave the key out.")
+            raise ForeignKey(key, needed)

@@ -6,19 +6,9 @@ from dqn_runner.config import builtin
 from dqn_runner.config.keys import within
 from dqn_runner.config.schema import Config
 
-_REPLAY = (
-    "buffer.capacity",
-    "buffer.preload",
-    "agent.batch_size",
-    "agent.learning_starts",
-    "agent.train_every",
-    "agent.updates",
-    "agent.target_every",
-    "agent.target_tau",
-    "agent.double",
-    "agent.loss",
-    "checkpoint.replay",
-)
+Rule = tuple[tuple[str, ...], str]
+"""Keys or sections that have no effect, and the end of a sentence that says why."""
+
 _EPSILON = ("exploration.start", "exploration.end", "exploration.steps")
 
 
@@ -27,8 +17,7 @@ def needed_option(config: Config, key: str) -> str | None:
     group = key.partition(".")[0]
     owners = builtin.owners(key)
     if group == "env":
-        is_atari = "ALE/" in config.env.id or "NoFrameskip" in config.env.id or config.env.name in owners
-        return "an Atari env, such as env=breakout" if "atari" in owners and not is_atari else None
+        return "an Atari env, such as env=breakout" if "atari" in owners and not config.env.is_atari else None
     if group in ("agent", "optimizer", "exploration", "distributed"):
         section = getattr(config, group)
         if owners and section.name not in owners and getattr(section, "target", None) is None:
@@ -36,24 +25,16 @@ def needed_option(config: Config, key: str) -> str | None:
     return None
 
 
-def idle_warnings(config: Config, keys: Iterable[str]) -> list[str]:
+def idle_warnings(config: Config, keys: Iterable[str], agent_rules: Iterable[Rule]) -> list[str]:
     """A warning for each of `keys` that exists but that this config never reads."""
-    rules = list(_idle(config))
+    rules = [*agent_rules, *_idle(config)]
     reasons = {key: next((why for sections, why in rules if within(key, *sections)), None) for key in keys}
     return [f"{key} has no effect {why}." for key, why in reasons.items() if why]
 
 
-def _idle(config: Config) -> Iterator[tuple[tuple[str, ...], str]]:
+def _idle(config: Config) -> Iterator[Rule]:
     buffer, exploration = config.buffer, config.exploration
     yield ("hydra.job", "hydra.verbose", "hydra.output_subdir"), "in dqn-run, which keeps its own folder and log"
-    if config.agent.target is None:
-        if config.agent.name == "a2c":
-            yield _REPLAY, "with agent=a2c, which has no replay and no target network"
-            yield ("exploration",), "with agent=a2c, which explores by sampling its policy"
-        else:
-            yield ("eval.deterministic",), "without agent=a2c"
-        if config.agent.name in ("c51", "qr", "cvar"):
-            yield ("agent.loss",), f"with agent={config.agent.name}, which has a loss of its own"
     if not buffer.prioritized:
         yield ("buffer.priority",), "without buffer=prioritized"
     if not (buffer.her or buffer.learned_her):

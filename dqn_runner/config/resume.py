@@ -19,11 +19,11 @@ CHANGEABLE = (
     *("optimizer.decay", "exploration.start", "exploration.end", "exploration.steps", "exploration.points"),
     *("exploration.adapt_every", "agent.batch_size", "agent.learning_starts", "agent.train_every", "agent.updates"),
     *("agent.gamma", "agent.target_every", "agent.target_tau", "agent.double", "agent.loss", "agent.max_grad_norm"),
-    *("agent.kappa", "agent.alpha", "agent.entropy", "agent.value_weight"),
+    *("agent.kappa", "agent.alpha", "agent.entropy", "agent.value_weight", "callbacks"),
     *("buffer.priority.beta", "buffer.priority.beta_steps", "buffer.hindsight.strategy", "buffer.hindsight.k"),
     *("buffer.describer.every", "buffer.describer.updates", "buffer.describer.accuracy"),
 )
-"""Any other key fixes the shape or the meaning of something in a checkpoint."""
+"""Any other key, unless its agent says otherwise, fixes the shape or the meaning of something in a checkpoint."""
 
 
 def amend(saved: Config, overrides: Sequence[Override], first_typed: Sequence[str], folder: Path) -> Config:
@@ -47,15 +47,17 @@ def amend(saved: Config, overrides: Sequence[Override], first_typed: Sequence[st
             apply(data, override)
     config = validate(data)
     check_typed_keys(config, overrides)
-    check_changes(saved, config, folder)
     return config
 
 
-def check_changes(saved: Config, config: Config, folder: Path) -> None:
-    """Refuse a config under which the state saved in `folder` would no longer mean the same."""
+def check_changes(saved: Config, config: Config, folder: Path, adjustable: Sequence[str] = ()) -> None:
+    """Refuse a config under which the state saved in `folder` would no longer mean the same.
+
+    `adjustable` has the agent's own keys that may change.
+    """
     before, after = (flatten(each.model_dump(mode="json", by_alias=True)) for each in (saved, config))
     for key in {**before, **after}:
-        if before.get(key) != after.get(key) and not within(key, *CHANGEABLE):
+        if before.get(key) != after.get(key) and not within(key, *CHANGEABLE, *adjustable):
             raise _refusal(key, before.get(key), after.get(key), folder)
 
 

@@ -3,7 +3,8 @@
 A field has a default here only if some options' files leave it out.
 """
 
-from typing import Annotated, Any, Literal
+import re
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -27,6 +28,7 @@ Real = Annotated[float, _NUMBER]
 NonNegative = Annotated[float, Field(ge=0), _NUMBER]
 Positive = Annotated[float, Field(gt=0), _NUMBER]
 Share = Annotated[float, Field(ge=0, le=1), _NUMBER]
+PositiveShare = Annotated[float, Field(gt=0, le=1), _NUMBER]
 Decay = Annotated[float, Field(ge=0, lt=1), _NUMBER]
 PathText = Annotated[str, Field(min_length=1), BeforeValidator(_path_text)]
 
@@ -62,6 +64,10 @@ class EnvConfig(Section):
     sticky: Share = 0.25
     noop_max: Count = 30
     life_loss: bool = False
+
+    @property
+    def is_atari(self) -> bool:
+        return re.search(r"ALE/|NoFrameskip", self.id) is not None or self.name in ("atari", "breakout", "pong")
 
 
 class NetworkConfig(Pluggable):
@@ -155,27 +161,36 @@ class ExplorationConfig(Section):
 
 
 class AgentConfig(Pluggable):
-    name: Literal["dqn", "c51", "qr", "cvar", "a2c"]
+    """The keys that all agents share. An agent's class declares and checks its own; here they are `arguments`."""
+
+    name: str
     gamma: Share
     batch_size: PositiveCount
     learning_starts: Count
     train_every: Count
     updates: PositiveCount
     target_every: Count
-    target_tau: Annotated[float, Field(gt=0, le=1), _NUMBER]
+    target_tau: PositiveShare
     double: bool
     loss: Literal["huber", "mse"]
     max_grad_norm: NonNegative | None
-    squash: bool = False
-    atoms: Annotated[int, Field(ge=2)] = 51
-    v_min: Real = -10.0
-    v_max: Real = 10.0
-    quantiles: PositiveCount = 32
-    kappa: Positive = 1.0
-    alpha: Annotated[float, Field(gt=0, le=1), _NUMBER] = 1.0
-    entropy: NonNegative = 0.01
-    value_weight: NonNegative = 0.5
-    reward_scale: Positive = 1.0
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            try:
+                return super().__getattr__(name)
+            except AttributeError:
+                if name not in RELEASED_AGENT_KEYS:
+                    raise
+                return RELEASED_AGENT_KEYS[name]
+
+
+RELEASED_AGENT_KEYS: dict[str, Any] = {
+    **{"squash": False, "atoms": 51, "v_min": -10.0, "v_max": 10.0, "quantiles": 32, "kappa": 1.0, "alpha": 1.0},
+    **{"entropy": 0.01, "value_weight": 0.5, "reward_scale": 1.0},
+}
+"""Version 1 let any agent read these from its config, so any still may. The list never grows."""
 
 
 class EvalConfig(Section):
@@ -225,6 +240,7 @@ class Config(Section):
     stop_at_return: Real | None
     objective: str
     log_every: Count
+    callbacks: list[Pluggable] = Field(default_factory=list)
     env: EnvConfig
     network: NetworkConfig
     buffer: BufferConfig

@@ -16,6 +16,9 @@ from dqn_runner.config.schema import BUFFER_OPTIONS
 TUNERS = ("preset", "env", "agent")
 """The groups whose files may have a `tuned` key."""
 
+BASE = "_base_"
+"""In the `agent` section of a user's own agent: the built-in option whose `when` entries apply to it too."""
+
 _ABSENT = object()
 
 
@@ -48,5 +51,6 @@ def _conditional(tuning: DictConfig | None, root: DictConfig) -> Iterator[DictCo
     """The `when` entries whose option is chosen; later ones beat earlier ones."""
     if isinstance(tuning, DictConfig) and isinstance(when := tuning.get("when"), DictConfig):
         chosen = {root[group].get("name") for group in ("preset", "agent", "network", "optimizer", "exploration")}
+        chosen.add(root.agent.get(BASE))
         chosen.update(option for option in BUFFER_OPTIONS if root.buffer.get(option))
         yield from (when[option] for option in reversed(list(when)) if option in chosen)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from hydra.core.utils import setup_globals
 from omegaconf import DictConfig, OmegaConf
@@ -11,10 +11,12 @@ from omegaconf.errors import OmegaConfBaseException
 from pydantic import ValidationError
 
 from dqn_runner.config import builtin
-from dqn_runner.config.keys import GROUPS, flatten, nearest_key, schema_keys, within
-from dqn_runner.config.schema import FORMAT_VERSION, Config
-from dqn_runner.config.tuning import TUNERS
+from dqn_runner.config.keys import GROUPS, flatten, nearest_key, within
+from dqn_runner.config.schema import FORMAT_VERSION, RELEASED_AGENT_KEYS, AgentConfig, Config
+from dqn_runner.config.tuning import BASE, TUNERS
 from dqn_runner.errors import InputError, did_you_mean
+
+Settings = TypeVar("Settings", bound=AgentConfig)
 
 _PATH_KEYS = (("run_dir",), ("resume",), ("init_from",), ("buffer", "preload"))
 _CONDITIONS = ("agent", "network", "optimizer", "exploration", "buffer", "preset")
@@ -28,9 +30,19 @@ class BadKey(InputError):
         self.key = key
 
 
-def validate(config: DictConfig | Mapping[str, Any], presets: Collection[str] = ()) -> Config:
-    """Resolve and check a composed config, or a run's `config.yaml`. `presets` names the user's own presets."""
-    raw: Any = OmegaConf.to_container(config) if isinstance(config, DictConfig) else _plain(config)
+class ForeignKey(BadKey):
+    """A key that belongs to an option that was not chosen."""
+
+    def __init__(self, key: str, needed: str) -> None:
+        super().__init__(key, f"{key} only exists with {needed}. Choose that, or leave the key out.")
+
+
+def validate(config: DictConfig | Mapping[str, Any], own_options: Collection[str] = ()) -> Config:
+    """Resolve and check a composed config, or a run's `config.yaml`. `own_options` names the user's own.
+
+    An agent's own keys are left to its class, which is not imported here.
+    """
+    raw = as_dict(config)
     version = raw.get("format_version", FORMAT_VERSION)
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise BadKey(
@@ -38,14 +50,16 @@ def validate(config: DictConfig | Mapping[str, Any], presets: Collection[str] = 
             f"format_version={version} is newer than this dqn-runner reads ({FORMAT_VERSION}). Upgrade dqn-runner.",
         )
     _check_sections(raw)
+    chosen = [*own_options, raw["preset"].get("name"), raw["agent"].get("name")]
     for group in TUNERS:
         if raw[group].get("tuned") is not None:
             tunable = builtin.tunable() | builtin.tuned_keys(flatten(raw))
-            _check_tuning(f"{group}.tuned", raw[group]["tuned"], tunable, [*presets, raw["preset"].get("name")])
+            _check_tuning(f"{group}.tuned", raw[group]["tuned"], tunable, chosen)
 
     data = resolve(raw, [key for key in raw if key != "hydra"])
     for group in TUNERS:
         data[group].pop("tuned", None)
+    data["agent"].pop(BASE, None)
     for key, value in flatten(data).items():
         if value == "???":
             example = "env.id=ALE/Seaquest-v5" if "sticky" in data["env"] else "env.id=Taxi-v4"
@@ -58,9 +72,25 @@ def validate(config: DictConfig | Mapping[str, Any], presets: Collection[str] = 
     try:
         result = Config.model_validate(data)
     except ValidationError as error:
-        raise explain(error, schema_keys()) from None
+        raise explain(error, builtin.known_keys()) from None
     _check_plugins(result)
     return result
+
+
+def as_dict(config: Mapping[Any, Any]) -> dict[str, Any]:
+    """A copy in plain containers, unresolved."""
+    raw: Any = OmegaConf.to_container(config) if isinstance(config, DictConfig) else _plain(config)
+    return raw
+
+
+def typed_agent(kind: type[Settings], config: AgentConfig) -> Settings:
+    """An agent's section, checked against the settings that its class declares."""
+    if isinstance(config, kind):
+        return config
+    try:
+        return kind.model_validate(config.model_dump(by_alias=True, exclude_unset=True))
+    except ValidationError as error:
+        raise explain(error, [f"agent.{name}" for name in kind.model_fields], "agent.") from None
 
 
 def resolve(raw: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
@@ -90,7 +120,7 @@ def explain(error: ValidationError, known: Collection[str], prefix: str = "") ->
     if first["type"] == "extra_forbidden":
         return _unknown(key, first["input"], known)
     if first["type"] == "missing" and key in known:
-        return BadKey(key, f"{key} is missing. Give it a value; conf/config.yaml lists the keys.")
+        return BadKey(key, f"{key} is missing. Give it a value, as in {key}=VALUE.")
 
     # Below a known key, a location is a list index or a member of a union, and each member reports its own fault.
     key = max((name for name in known if within(key, name)), key=len, default=key)
@@ -154,15 +184,15 @@ def _check_sections(raw: dict[str, Any]) -> None:
             )
 
 
-def _check_tuning(where: str, tuning: Any, tunable: Collection[str], presets: Collection[str] | None) -> None:
-    """Refuse a tuned key that nothing would read. `presets` is None inside a `when` entry, which cannot nest."""
+def _check_tuning(where: str, tuning: Any, tunable: Collection[str], own_options: Collection[str] | None) -> None:
+    """Refuse a tuned key that nothing would read. `own_options` is None inside a `when` entry, which cannot nest."""
     if not isinstance(tuning, dict):
         raise BadKey(where, f"{where} should hold keys, laid out like the config.")
     values = dict(tuning)
     if dotted := _dotted(values):
         raise BadKey(where, f"{where} has the key '{dotted}'. In YAML, nest its parts in place of the dots.")
-    if presets is not None and isinstance(values.get("when"), dict):
-        options = [*presets, *(option for group in _CONDITIONS for option in builtin.options(group))]
+    if own_options is not None and isinstance(values.get("when"), dict):
+        options = [*own_options, *(option for group in _CONDITIONS for option in builtin.options(group))]
         for option, entry in values.pop("when").items():
             key = f"{where}.when.{option}"
             if option not in options:
@@ -171,7 +201,7 @@ def _check_tuning(where: str, tuning: Any, tunable: Collection[str], presets: Co
             _check_tuning(key, entry, tunable, None)
     for key in flatten(values):
         if key not in tunable:
-            if key in schema_keys() and not within(key, "optimizer"):
+            if key in builtin.known_keys() and not within(key, "optimizer"):
                 raise BadKey(f"{where}.{key}", f"{where}.{key}: {key} cannot be tuned. Set it directly.")
             hint = nearest_key(key, tunable) or " The keys that can be are marked ${tuned:...} in conf/."
             raise BadKey(f"{where}.{key}", f"{where}.{key}: {key} is not a key that can be tuned.{hint}")
@@ -185,12 +215,27 @@ def _dotted(data: dict[Any, Any]) -> str | None:
 
 
 def _check_plugins(config: Config) -> None:
-    for group, section in (("network", config.network), ("agent", config.agent)):
-        if section.target is None:
-            for name, value in section.arguments.items():
-                raise _unknown(f"{group}.{name}", value, schema_keys())
-    for index, wrapper in enumerate(config.env.wrappers):
-        if wrapper.target is None:
-            raise BadKey(
-                "env.wrappers", f"Entry {index} of env.wrappers needs a _target_, as in {{_target_: my_module.Wrap}}."
-            )
+    if config.network.target is None:
+        for name, value in config.network.arguments.items():
+            raise _unknown(f"network.{name}", value, builtin.known_keys())
+    if config.agent.target is None:
+        _check_builtin_agent(config.agent)
+    for key, entries in (("env.wrappers", config.env.wrappers), ("callbacks", config.callbacks)):
+        for index, entry in enumerate(entries):
+            if entry.target is None:
+                raise BadKey(key, f"Entry {index} of {key} needs a _target_, as in {{_target_: my_module.MyClass}}.")
+
+
+def _check_builtin_agent(agent: AgentConfig) -> None:
+    if agent.name not in builtin.options("agent"):
+        raise BadKey(
+            "agent.name",
+            f"agent.name={agent.name} is not a built-in agent.{did_you_mean(agent.name, builtin.options('agent'))} "
+            "For your own, name its class in agent._target_.",
+        )
+    for name, value in agent.arguments.items():
+        owners = builtin.owners(key := f"agent.{name}")
+        if not owners:
+            raise _unknown(key, value, builtin.known_keys())
+        if agent.name not in owners and name not in RELEASED_AGENT_KEYS:
+            raise ForeignKey(key, " or ".join(f"agent={owner}" for owner in owners))

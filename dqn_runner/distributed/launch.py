@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from dqn_runner.build import build_agent, build_network
+from dqn_runner.build import build_network
 from dqn_runner.config.schema import Config
 from dqn_runner.distributed import plan
 from dqn_runner.distributed.cluster import Cluster, import_ray
@@ -11,6 +11,7 @@ from dqn_runner.distributed.ray_workers import RayWorkers
 from dqn_runner.distributed.server import Server
 from dqn_runner.envs.pool import EnvPool
 from dqn_runner.errors import InputError
+from dqn_runner.learning.methods import make_agent
 from dqn_runner.networks.network import Network
 from dqn_runner.system.console import Display
 from dqn_runner.system.resources import available_bytes, cores
@@ -23,7 +24,7 @@ def first_network(config: Config, pool: EnvPool, initialize: Callable[[Network],
     """The plain run's first weights, on the CPU. It makes the checks that need no Ray."""
     import_ray(config.distributed.address)
     seed_globals(derive_seed(config.seed, "network"))
-    network = build_network(config, pool.spec, build_agent(config))
+    network = build_network(config, pool.spec, make_agent(config.agent))
     if initialize:
         initialize(network)
     if config.distributed.address is None:

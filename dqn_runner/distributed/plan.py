@@ -1,9 +1,9 @@
 """What `distributed`'s keys come to for one config, and which of them cannot work together."""
 
-from dqn_runner.build import build_agent
 from dqn_runner.config.schema import Config
 from dqn_runner.envs.pool import EnvPool
 from dqn_runner.errors import InputError
+from dqn_runner.learning.methods import make_agent
 from dqn_runner.networks.network import Network
 from dqn_runner.replay.memory import check_capacity, row_bytes
 from dqn_runner.system.seeding import derive_seed
@@ -24,7 +24,8 @@ def check(config: Config) -> list[str]:
             f"device={config.device} names one GPU, but Ray hands the workers theirs. "
             "Use device=cuda, and choose among the GPUs with CUDA_VISIBLE_DEVICES."
         )
-    if agent.name != "a2c" and agent.learning_starts < config.total_steps <= agent.learning_starts * settings.workers:
+    warming_up = agent.learning_starts < config.total_steps <= agent.learning_starts * settings.workers
+    if warming_up and not make_agent(agent).uses_rollouts:
         return [
             f"Each of {settings.workers} workers warms up for agent.learning_starts={agent.learning_starts} steps, "
             f"which uses up total_steps={config.total_steps}: the run learns next to nothing."
@@ -34,7 +35,7 @@ def check(config: Config) -> list[str]:
 
 def check_memory(config: Config, pool: EnvPool, network: Network, workers: int) -> None:
     """Refuse replays that would not fit on this machine, with `workers` on it."""
-    if build_agent(config).on_policy:
+    if make_agent(config.agent).uses_rollouts:
         return
     per_row = row_bytes(config.buffer, pool.spec, pool.frames[0], network.state_size)
     try:
@@ -51,10 +52,10 @@ def server_config(config: Config) -> Config:
 
 
 def round_steps(config: Config) -> int:
-    """On-policy data goes stale at once, so there `auto` is one rollout, and hence one update."""
+    """A rollout goes stale at once, so for an agent that learns from them `auto` is one."""
     if config.distributed.round_steps != "auto":
         return config.distributed.round_steps
-    return config.num_envs * config.buffer.n_step if build_agent(config).on_policy else REPLAY_ROUND
+    return config.num_envs * config.buffer.n_step if make_agent(config.agent).uses_rollouts else REPLAY_ROUND
 
 
 def max_staleness(config: Config) -> int:

@@ -60,9 +60,9 @@ class Server:
     def start(self) -> list[str]:
         return self._workers.start(None, None)
 
-    def advance(self, until: int, stop: Stop) -> list[Finished]:
+    def advance(self, until: int, stop: Stop, each_episode: bool = False) -> list[Finished]:
         proceed = self._sync_round if self._settings.name == "sync" else self._async_arrival
-        while self.step < until and not stop.signal:
+        while self.step < until and not stop.signal and not (each_episode and self._finished):
             # Merging one worker changes nothing, so its round may end wherever a plain run would pause.
             proceed(until - self.step if self._settings.workers == 1 else None)
         self._now.snapshot.write_to(*self._network)

@@ -17,7 +17,6 @@ from dqn_runner.distributed import plan
 from dqn_runner.distributed.messages import Report, Snapshot, saved_buffers
 from dqn_runner.distributed.workspace import Workspace
 from dqn_runner.learning.device import configured, pick_device, pick_threads
-from dqn_runner.learning.learners import OffPolicyLearner
 from dqn_runner.learning.loop import Finished
 from dqn_runner.learning.schedules import crossed
 from dqn_runner.networks.network import Network
@@ -61,7 +60,7 @@ class Worker:
     def catch_up(self, snapshot: Snapshot) -> None:
         """A replacement's target network is as old as its checkpoint, and would drag the others back."""
         snapshot.write_to(*self._network)
-        if isinstance(learner := self.trainer.learner, OffPolicyLearner):
+        if (learner := self.trainer.learner).target is not None:
             learner.target.follow(learner.weights)
 
     def run_round(self, snapshot: Snapshot, most_steps: int | None) -> Report:

@@ -1,10 +1,10 @@
 """The state that an env and its wrappers carry from one episode to the next."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
+
+from dqn_runner.system.plain import plain_copy
 
 # In these modules an episode depends only on its seed and its actions.
 _EPISODIC = ("gymnasium.envs.", "dqn_runner.envs.", "ale_py.", "minigrid.envs.", "minatar.", "vizdoom.")
@@ -22,11 +22,11 @@ class Layers:
         """Something may be carried that `state_dict` does not hold."""
 
     def state_dict(self) -> list[Any]:
-        return [_copied(layer.state_dict(), layer) for layer in self._saving]
+        return [plain_copy(layer.state_dict(), layer) for layer in self._saving]
 
     def load_state_dict(self, states: list[Any]) -> None:
         for layer, state in zip(self._saving, states, strict=True):
-            layer.load_state_dict(_copied(state, layer))
+            layer.load_state_dict(plain_copy(state, layer))
 
 
 def _is_episodic(layer: gym.Env) -> bool:
@@ -35,21 +35,3 @@ def _is_episodic(layer: gym.Env) -> bool:
 
 def _saves(layer: gym.Env) -> bool:
     return hasattr(type(layer), "state_dict") and hasattr(type(layer), "load_state_dict")
-
-
-def _copied(value: Any, owner: gym.Env) -> Any:
-    """A deep copy, as plain data."""
-    if isinstance(value, np.generic):
-        return value.item()
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-        return value.copy()
-    if isinstance(value, list | tuple):
-        return [_copied(item, owner) for item in value]
-    if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
-        return {key: _copied(item, owner) for key, item in value.items()}
-    raise TypeError(
-        f"{type(owner).__name__}.state_dict() holds a {type(value).__name__} that a checkpoint cannot. "
-        "Use only numbers, strings, None, NumPy arrays, lists, and dicts with string keys."
-    )

@@ -11,6 +11,7 @@ from dqn_runner.envs.pool import EnvPool
 from dqn_runner.envs.spec import ACTION_MASK, Episode, Step
 from dqn_runner.errors import Interrupted
 from dqn_runner.evaluation.policy import Policy
+from dqn_runner.learning.mistakes import naming_own_classes
 from dqn_runner.learning.values import greedy, random_action
 from dqn_runner.system.seeding import isolated, stream
 from dqn_runner.system.signals import Stop
@@ -73,8 +74,8 @@ def evaluate(
 ) -> Evaluation:
     """Play `config.episodes` in an `evaluation_pool`. The seed alone decides the result; no stream is disturbed."""
     rng, episodes, capped = stream(seed, "actions"), [], 0
-    samples = policy.agent.on_policy and not config.deterministic
-    with isolated(seed):
+    samples = policy.agent.samples_actions and not config.deterministic
+    with isolated(seed), naming_own_classes():
         pool.reset(seed)
         for _ in range(config.episodes):
             policy.reset()

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from dqn_runner.build import build_agent, build_network, build_values
+from dqn_runner.build import build_network, build_values
 from dqn_runner.config.schema import Config
 from dqn_runner.envs.spaces import Codec, FrameStack
 from dqn_runner.envs.spec import ACTION_MASK, Observations, Spec
 from dqn_runner.errors import InputError
 from dqn_runner.learning.device import pick_device
+from dqn_runner.learning.methods import make_agent
 from dqn_runner.learning.values import greedy
 from dqn_runner.networks.network import Network
 from dqn_runner.networks.weights import Weights
@@ -32,7 +33,7 @@ class Policy:
 
     def __init__(self, config: Config, spec: Spec, device: torch.device) -> None:
         self.config, self.spec, self.step = config, spec, 0
-        self.agent = build_agent(config)
+        self.agent = make_agent(config.agent)
         with torch.random.fork_rng(devices=[]):
             self.network = build_network(config, spec, self.agent).to(device).eval()
         self._values = build_values(config, self.agent, self.network, Weights(self.network))

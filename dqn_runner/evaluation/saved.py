@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dqn_runner.config.compose import apply, check_typed_keys, validate
+from dqn_runner.config.compose import apply, check_typed_keys
 from dqn_runner.config.keys import within
 from dqn_runner.config.overrides import parse
 from dqn_runner.config.schema import Config
+from dqn_runner.config.validation import validate
 from dqn_runner.envs.make import is_atari
 from dqn_runner.envs.pool import EnvPool
 from dqn_runner.envs.spec import Field, Spec
@@ -100,6 +101,8 @@ def _amended(config: Config, texts: Sequence[str]) -> Config:
         apply(data, override)
     amended = validate(data)
     check_typed_keys(amended, overrides)
+    if amended.agent.arguments != config.agent.arguments and (config.agent.target or config.agent.name) == "munchausen":
+        raise InputError("agent.alpha changes how agent=munchausen learns, not how it plays. Leave it out.")
     return amended
 
 

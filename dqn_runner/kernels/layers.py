@@ -22,7 +22,11 @@ def accelerate(network: Network) -> None:
             if field.kind == "image" and field.dtype == "uint8":
                 network.encoder.inputs[i] = source = KernelImageInput(field)
                 if patches.supports(field, part := network.encoder.parts[i]):
-                    part.__class__, part.source, network.encoder.inputs[i] = patches.PatchEncoder, source, nn.Identity()
+                    part.__class__, part.source, network.encoder.inputs[i] = (
+                        patches.PatchEncoder,
+                        source,
+                        patches.StoredFrames(field),
+                    )
     if torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX"):
         for layer in network.dense:
             if type(layer) is nn.Linear and layer.weight.numel() >= WIDE:

@@ -14,7 +14,9 @@ from dqn_runner.envs.spec import ACTION_MASK, Observations
 from dqn_runner.kernels.adam import FAST_MATH
 from dqn_runner.kernels.layers import WideLinear
 from dqn_runner.kernels.matmul import matmul
+from dqn_runner.learning.gradient import Update
 from dqn_runner.networks.encoders import Encoder
+from dqn_runner.networks.heads import LinearHead
 from dqn_runner.networks.inputs import affine, one_hot_offsets
 from dqn_runner.networks.network import Network
 from dqn_runner.networks.weights import Weights
@@ -29,6 +31,7 @@ def supports(agent: Agent, network: Network) -> bool:
         and not agent.config.squash
         and network.core is None
         and type(network.encoder) is Encoder
+        and isinstance(network.head, LinearHead)
         and all(field.kind in ("vector", "categorical") for field in network.encoder.fields)
         and all(type(layer) in (nn.Linear, WideLinear, nn.ReLU) for layer in (*network.dense, network.head.linear))
     )
@@ -78,9 +81,9 @@ class KernelGradient(_Mlp):
         _gradient(*self._fixed, x, _NO_MASK, np.zeros(1, np.int32), one, one, one)  # compiling is part of start-up
         _values(self.weights, self.layers, self.dueling, x)
 
-    def __call__(self, batch: Batch[np.ndarray]) -> tuple[float, float, np.ndarray]:
+    def __call__(self, batch: Batch[np.ndarray], step: int) -> Update:
         x, mask = self.inputs(batch.obs), batch.obs.get(ACTION_MASK, _NO_MASK)
-        return _gradient(*self._fixed, x, mask, batch.actions, batch.returns, batch.discounts, batch.weights)
+        return *_gradient(*self._fixed, x, mask, batch.actions, batch.returns, batch.discounts, batch.weights), {}
 
 
 @njit(cache=True, fastmath=FAST_MATH)

@@ -28,12 +28,24 @@ def supports(field: Field, part: nn.Module) -> bool:
     return first.stride == (CELL, CELL) and field.shape[2] % CELL == 0
 
 
+class StoredFrames(ImageInput):
+    """Leaves the frames as they are, for a `PatchEncoder`."""
+
+    def forward(self, frames: Tensor) -> Tensor:
+        return frames
+
+    def floats(self, stored: Tensor) -> Tensor:
+        return super().forward(stored)
+
+
 class PatchEncoder(ImageEncoder):
     """Takes the stored frames, and converts only the distinct cells to floats."""
 
     source: ImageInput
 
     def forward(self, images: Tensor, mission: Tensor | None) -> Tensor:
+        if images.is_floating_point():  # a loss has made these itself
+            return super().forward(images, mission)
         if torch.is_autocast_enabled("cpu"):
             return super().forward(self.source(images), mission)
         grid, cells = distinct(images.flatten(1, 2).contiguous().numpy().view(np.int32), CELL, 1, CELL, 1)

@@ -9,11 +9,13 @@ import numpy as np
 import torch
 from torch import nn
 
-from dqn_runner.base.agent import Agent, masked
+from dqn_runner.base.agent import Agent
+from dqn_runner.base.losses import masked
+from dqn_runner.base.stream import to_device
 from dqn_runner.config.schema import ExplorationConfig
 from dqn_runner.envs.spec import ACTION_MASK, Observations
 from dqn_runner.learning.schedules import Schedule, crossed
-from dqn_runner.learning.values import Values, greedy, random_action, to_device
+from dqn_runner.learning.values import Values, greedy, random_action
 from dqn_runner.networks.network import Network
 from dqn_runner.networks.weights import Weights
 
@@ -97,7 +99,7 @@ class ParameterNoiseActor(Actor):
         copies = [copy.deepcopy(network) for _ in range(self.num_envs + 1)]  # the last one measures the noise
         self._weights = [Weights(perturbed) for perturbed in copies]
         self._perturbed = [make_values(perturbed) for perturbed in copies]
-        layers = [layer for layer in (*network.dense, network.head.linear) if isinstance(layer, nn.Linear)]
+        layers = [layer for layer in (*network.dense, *network.head.modules()) if isinstance(layer, nn.Linear)]
         dense = {id(parameter) for layer in layers for parameter in layer.parameters()}
         self._noisy = [i for i, parameter in enumerate(weights.parameters) if id(parameter) in dense]
         self._recent: list[tuple[Observations, np.ndarray]] = []

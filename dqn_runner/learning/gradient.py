@@ -1,18 +1,25 @@
 """From a batch to the gradient of the agent's loss."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from dqn_runner.base.agent import Agent, Transitions
-from dqn_runner.envs.spec import ACTION_MASK
-from dqn_runner.learning.values import to_device
+from dqn_runner.base.agent import Agent
+from dqn_runner.base.batch import Transitions
+from dqn_runner.base.stream import to_device
+from dqn_runner.errors import RunError
+from dqn_runner.learning.mistakes import checked_loss
+from dqn_runner.learning.transitions import Networks, SequenceSteps, Steps
 from dqn_runner.networks.network import Network
 from dqn_runner.networks.weights import Weights
 from dqn_runner.replay.batch import Batch, Sequences
+from dqn_runner.system.targets import class_name
+
+Update = tuple[Any, Any, Any, Mapping[str, Any]]
+"""The loss, the taken actions' mean value, each step's error, and the loss's own metrics. They stay on the device."""
 
 
 class Gradient(Protocol):
@@ -20,70 +27,62 @@ class Gradient(Protocol):
 
     flat: Tensor  # laid out like `Weights.flat`
 
-    def __call__(self, batch: Batch[np.ndarray]) -> tuple[Any, Any, Any]:
-        """The loss, the taken actions' mean value, and each step's error. They stay on the device."""
+    def __call__(self, batch: Batch[np.ndarray], step: int) -> Update: ...
 
 
 class Autograd:
     def __init__(
-        self, agent: Agent, online: Network, target: Network, weights: Weights, amp: bool = False, compile: bool = False
+        self,
+        agent: Agent,
+        online: Network,
+        target: Network,
+        weights: Weights,
+        prioritized: bool = False,
+        amp: bool = False,
+        compile: bool = False,
     ) -> None:
-        self._agent, self._online, self._target, self._amp = agent, online, target, amp
-        self._double = agent.config.double and not agent.on_policy
+        self._agent, self._prioritized = agent, prioritized
         self._parameters, self._device = weights.parameters, weights.flat.device
+        double = agent.config.double and target is not online
+        self._networks = Networks(online, target, double, amp, self._device, class_name(agent))
         self.flat = torch.zeros_like(weights.flat)
         self._views = weights.views(self.flat)
         self._graphs = compile and self._device.type == "cuda"
-        self._loss: Callable[[Batch[Tensor]], tuple[Tensor, Tensor, Tensor]] = self.loss
+        self._loss: Callable[[Batch[Tensor], Tensor], Update] = self.loss
         if compile:
             self._loss = torch.compile(self.loss, dynamic=False, mode="reduce-overhead" if self._graphs else None)
 
-    def __call__(self, batch: Batch[np.ndarray]) -> tuple[Tensor, Tensor, Tensor]:
+    def __call__(self, batch: Batch[np.ndarray], step: int) -> Update:
         if self._graphs:
             torch.compiler.cudagraph_mark_step_begin()
-        loss, q, errors = self._loss(self._move(batch))
-        gradients = torch.autograd.grad(loss, self._parameters, allow_unused=True, materialize_grads=True)
+        loss, q, errors, metrics = self._loss(*self._move(batch, step))
+        try:
+            gradients = torch.autograd.grad(loss, self._parameters, allow_unused=True, materialize_grads=True)
+        except RuntimeError as error:
+            advice = "" if loss.requires_grad else " It must depend on batch.outputs or batch.online_network."
+            raise RunError(f"The loss of {self._networks.agent_name} has no gradient: {error}.{advice}") from error
         torch._foreach_copy_(self._views, gradients)
-        return loss.detach(), q, errors
+        return loss.detach(), q, errors, metrics
 
-    def loss(self, batch: Batch[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
-        transitions = self.transitions(batch)
-        losses, errors = self._agent.loss(transitions)
-        q = self._agent.q_values(transitions.outputs.detach()).gather(1, transitions.actions[:, None]).mean()
-        return (losses * batch.weights).mean(), q, errors.detach()
-
-    def transitions(self, batch: Batch[Tensor]) -> Transitions:
-        steps, sequences = len(batch.actions), batch.sequences
-        now: Any = slice(steps) if sequences is None else sequences.now
-        after: Any = slice(steps, None) if sequences is None else sequences.next
-        with torch.autocast(self._device.type, torch.bfloat16, enabled=self._amp, cache_enabled=False):
-            if sequences is None:
-                next_obs = {name: x[after] for name, x in batch.obs.items()}
-                with torch.no_grad():
-                    next_outputs = self._target(next_obs)[0]
-                    next_choice = self._online(next_obs)[0] if self._double else next_outputs
-                outputs = self._online({name: x[now] for name, x in batch.obs.items()})[0]
-            else:
-                layout = sequences.state, sequences.burn_in, sequences.lengths
-                with torch.no_grad():
-                    next_outputs = self._target.unroll(batch.obs, *layout)[after]
-                unrolled = self._online.unroll(batch.obs, *layout)
-                outputs = unrolled.index_select(0, now)
-                next_choice = unrolled.detach()[after] if self._double else next_outputs
-        masks: tuple[Tensor | None, Tensor | None] = None, None
-        if (mask := batch.obs.get(ACTION_MASK)) is not None:
-            mask = mask[0 if sequences is None else int(sequences.burn_in.sum()) :, 0]
-            masks = mask[now], mask[after]
-        return Transitions(
-            outputs, batch.actions.long(), batch.returns, batch.discounts, next_outputs, next_choice, *masks
+    def loss(self, batch: Batch[Tensor], step: Tensor) -> Update:
+        transitions, name = self._view(batch, step), self._networks.agent_name
+        losses, errors, metrics = checked_loss(
+            self._agent.loss(transitions), len(batch.actions), self._prioritized, name
         )
+        q = self._agent.q_values(transitions.outputs.detach()).gather(1, batch.actions.long()[:, None]).mean()
+        return (losses * batch.weights).mean(), q, errors, metrics
 
-    def _move(self, batch: Batch[np.ndarray]) -> Batch[Tensor]:
+    def transitions(self, batch: Batch[np.ndarray], step: int) -> Transitions:
+        return self._view(*self._move(batch, step))
+
+    def _view(self, batch: Batch[Tensor], step: Tensor) -> Transitions:
+        return (Steps if batch.sequences is None else SequenceSteps)(self._networks, batch, step)
+
+    def _move(self, batch: Batch[np.ndarray], step: int) -> tuple[Batch[Tensor], Tensor]:
         def move(array: np.ndarray) -> Tensor:
             return to_device(array, self._device)
 
         obs = {name: move(array) for name, array in batch.obs.items()}
         sequences = None if batch.sequences is None else Sequences(*map(move, batch.sequences))
-        return Batch(
-            obs, move(batch.actions), move(batch.returns), move(batch.discounts), move(batch.weights), sequences
-        )
+        actions, returns, discounts, weights = map(move, batch[1:5])
+        return Batch(obs, actions, returns, discounts, weights, sequences), move(np.array(step))

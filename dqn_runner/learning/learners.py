@@ -1,106 +1,102 @@
-"""What the loop drives: an actor, a memory, and the updates that are due."""
+"""Updating: from what a memory holds to new weights. Nothing here touches an env."""
 
+import math
+import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import torch
 
+from dqn_runner.base.agent import Agent, defined_in
 from dqn_runner.config.schema import AgentConfig
-from dqn_runner.envs.spec import Frame, Observations, Step
-from dqn_runner.learning.actors import Actor
-from dqn_runner.learning.gradient import Gradient
+from dqn_runner.errors import RunError, RunWarning
+from dqn_runner.learning.gradient import Autograd, Gradient
 from dqn_runner.learning.optimizer import Optimizer
 from dqn_runner.learning.schedules import crossed
 from dqn_runner.networks.weights import Weights
 from dqn_runner.replay.batch import Batch
 from dqn_runner.replay.buffer import Replay
 from dqn_runner.replay.rollout import Rollout
+from dqn_runner.system.targets import class_name
 
 
 class Learner(ABC):
     memory: Replay | Rollout
 
-    def __init__(self, actor: Actor, weights: Weights, gradient: Gradient, optimizer: Optimizer) -> None:
-        self.actor, self.weights, self.gradient, self.optimizer = actor, weights, gradient, optimizer
-        self._no_states = [None] * actor.num_envs
-        self._states: Any = self._no_states
+    def __init__(
+        self, config: AgentConfig, weights: Weights, target: Weights | None, gradient: Gradient, optimizer: Optimizer
+    ) -> None:
+        self.config, self.weights, self.target = config, weights, target
+        self.gradient, self.optimizer = gradient, optimizer
         # Sums since the last log. They stay on the device, so that no update waits for it.
         self._loss: Any = 0.0
         self._q: Any = 0.0
         self._norm: Any = 0.0
         self._count = 0
-
-    def begin_episode(self, env: int, frame: Frame) -> None:
-        self.memory.begin(env, frame)
-        self.actor.begin_episode(env)
-
-    def act(self, obs: Observations, step: int) -> list[int]:
-        self._states = self.actor.state.copy() if self.actor.state.size else self._no_states
-        return self.actor.act(obs, step)
-
-    def observe(self, actions: Sequence[int], steps: Sequence[Step]) -> None:
-        for env, step in enumerate(steps):
-            self.memory.add(env, actions[env], step, self._states[env])
-            if step.episode is not None:
-                self.actor.begin_episode(env)
+        self._own: dict[str, tuple[Any, int]] = {}  # the loss's own metrics, each with its count
 
     @abstractmethod
     def learn(self, before: int, step: int) -> None:
         """Do whatever fell due as the run went from `before` to `step`."""
 
     def _update(self, batch: Batch[np.ndarray], step: int) -> Any:
-        loss, q, errors = self.gradient(batch)
+        loss, q, errors, metrics = self.gradient(batch, step)
         self._norm += self.optimizer.step(step)
         self._loss += loss
         self._q += q
         self._count += 1
+        for name, value in metrics.items():
+            total, count = self._own.get(name, (0.0, 0))
+            self._own[name] = total + value, count + 1
         return errors
 
+    def _move_target(self, before: int, step: int) -> None:
+        if self.target is not None:
+            for _ in range(crossed(before, step, self.config.target_every)):
+                self.target.follow(self.weights, self.config.target_tau)
+
     def metrics(self, step: int) -> dict[str, float]:
-        """The current state, and means over the updates since the last call."""
-        values = {**self.actor.metrics(step), **self.memory.metrics()}
+        """Means over the updates since the last call."""
+        values = {}
         if self._count:
             sums = {"loss": self._loss, "q_mean": self._q, "grad_norm": self._norm}
-            values |= {name: float(total) / self._count for name, total in sums.items()}
+            values = {name: float(total) / self._count for name, total in sums.items()}
             values["learning_rate"] = self.optimizer.learning_rate(step)
+        for name, (total, count) in self._own.items():
+            if math.isfinite(mean := float(total) / count):
+                values[name] = mean
+            else:
+                warnings.warn(f"The loss's metric '{name}' is left out where it is {mean}.", RunWarning, stacklevel=1)
         self._loss = self._q = self._norm = 0.0
-        self._count = 0
+        self._count, self._own = 0, {}
         return values
 
     def state_dict(self) -> dict[str, Any]:
         return {
             "online": self.weights.state_dict(),
+            "target": self.target and self.target.state_dict(),
             "optimizer": self.optimizer.state_dict(),
-            "actor": self.actor.state_dict(),
-            "memory": self.memory.state_dict(),
             "sums": [float(self._loss), float(self._q), float(self._norm), self._count],
+            "own_sums": {name: (float(total), count) for name, (total, count) in self._own.items()},
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.weights.load_state_dict(state["online"])
+        if self.target is not None:
+            self.target.load_state_dict(state["target"])
         self.optimizer.load_state_dict(state["optimizer"])
-        self.actor.load_state_dict(state["actor"])
-        self.memory.load_state_dict(state["memory"])
         self._loss, self._q, self._norm, self._count = state["sums"]
+        self._own = dict(state.get("own_sums", {}))
 
 
-class OffPolicyLearner(Learner):
+class ReplayLearner(Learner):
     memory: Replay
 
-    def __init__(
-        self,
-        actor: Actor,
-        weights: Weights,
-        gradient: Gradient,
-        optimizer: Optimizer,
-        replay: Replay,
-        target: Weights,
-        config: AgentConfig,
-    ) -> None:
-        super().__init__(actor, weights, gradient, optimizer)
-        self.memory, self.target, self.config = replay, target, config
+    def __init__(self, replay: Replay, *parts: Any) -> None:
+        super().__init__(*parts)
+        self.memory = replay
         self._due = 0  # nothing falls due before this step
 
     def learn(self, before: int, step: int) -> None:
@@ -113,29 +109,48 @@ class OffPolicyLearner(Learner):
                 errors = self._update(batch, step)
                 if replay.config.prioritized:
                     replay.update_priorities(keys, errors.cpu().numpy() if torch.is_tensor(errors) else errors)
-        for _ in range(crossed(before, step, config.target_every)):
-            self.target.follow(self.weights, config.target_tau)
+        self._move_target(before, step)
         train, target = config.train_every or 1, config.target_every or 1
         self._due = step + min(train - step % train, target - step % target)
 
-    def state_dict(self) -> dict[str, Any]:
-        return {**super().state_dict(), "target": self.target.state_dict()}
-
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)
-        self.target.load_state_dict(state["target"])
         self._due = 0
 
 
-class OnPolicyLearner(Learner):
+class RolloutLearner(Learner):
     memory: Rollout
+    gradient: Autograd
 
-    def __init__(
-        self, actor: Actor, weights: Weights, gradient: Gradient, optimizer: Optimizer, rollout: Rollout
-    ) -> None:
-        super().__init__(actor, weights, gradient, optimizer)
-        self.memory = rollout
+    def __init__(self, rollout: Rollout, agent: Agent, rng: np.random.Generator, *parts: Any) -> None:
+        super().__init__(*parts)
+        self.memory, self._agent, self._rng = rollout, agent, rng
+        self._has_own_returns = defined_in(agent, "rollout_returns") is not Agent
 
     def learn(self, before: int, step: int) -> None:
         if self.memory.full:
-            self._update(self.memory.take(), step)
+            batch = self._with_own_returns(step) if self._has_own_returns else self.memory.take()[0]
+            epochs, minibatches = self._agent.rollout_passes()
+            for _ in range(epochs):
+                if minibatches == 1:
+                    self._update(batch, step)
+                    continue
+                for chosen in np.array_split(self._rng.permutation(len(batch.actions)), minibatches):
+                    self._update(batch.select(chosen), step)
+        self._move_target(before, step)
+
+    def _with_own_returns(self, step: int) -> Batch[np.ndarray]:
+        batch, continues = self.memory.take(n=1)
+        steps = self.gradient.transitions(batch, step)
+        with torch.no_grad():
+            returns = self._agent.rollout_returns(steps, torch.from_numpy(continues).to(steps.returns.device))
+        if getattr(returns, "shape", None) != continues.shape:
+            raise RunError(f"{class_name(self._agent)}.rollout_returns must give a tensor of {continues.shape}.")
+        return batch._replace(returns=returns.float().flatten().cpu().numpy(), discounts=0 * batch.discounts)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {**super().state_dict(), "shuffling": self._rng.bit_generator.state}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._rng.bit_generator.state = state.get("shuffling", self._rng.bit_generator.state)

@@ -4,9 +4,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from dqn_runner.envs.pool import EnvPool
+from dqn_runner.base.stream import Stream
 from dqn_runner.envs.spec import Episode, Spec
+from dqn_runner.learning.collector import Collector
 from dqn_runner.learning.learners import Learner
+from dqn_runner.learning.mistakes import naming_own_classes
 from dqn_runner.networks.network import Network
 from dqn_runner.replay.buffer import Replay
 from dqn_runner.replay.segments import SegmentLog
@@ -21,7 +23,7 @@ class Finished(NamedTuple):
 
 
 class Trainer(Protocol):
-    """What a run supervises."""
+    """What a run supervises: a `Loop`, or the server of several."""
 
     spec: Spec
     network: Network
@@ -33,8 +35,11 @@ class Trainer(Protocol):
     def start(self) -> list[str]:
         """Begin from nothing, and return what there is to tell. A resumed run calls `load` instead."""
 
-    def advance(self, until: int, stop: Stop) -> list[Finished]:
-        """Train up to the first boundary at or past `until`. How a run is cut into such calls changes nothing."""
+    def advance(self, until: int, stop: Stop, each_episode: bool = False) -> list[Finished]:
+        """Train up to the first boundary at or past `until` or, with `each_episode`, past an episode's end.
+
+        How a run is cut into such calls changes nothing.
+        """
 
     def metrics(self) -> list[dict[str, float]]:
         """The rows to log now."""
@@ -48,11 +53,16 @@ class Trainer(Protocol):
 
 class Loop:
     def __init__(
-        self, pool: EnvPool, learner: Learner, network: Network, preload: Callable[[], str] | None = None
+        self,
+        collector: Collector,
+        learner: Learner,
+        network: Network,
+        streams: Mapping[str, Stream],
+        preload: Callable[[], str] | None = None,
     ) -> None:
-        """`preload` fills the replay of a new run, and says with what."""
-        self._preload = preload
-        self.pool, self.learner, self.network, self.spec = pool, learner, network, pool.spec
+        """`streams` are the agent's and the network's. `preload` fills the replay of a new run, and says with what."""
+        self.collector, self.learner, self.network, self._streams = collector, learner, network, streams
+        self.pool, self.spec, self._preload = collector.pool, collector.pool.spec, preload
         self.step = 0
         self._segments = SegmentLog(learner.memory.store) if isinstance(learner.memory, Replay) else None
 
@@ -62,54 +72,58 @@ class Loop:
 
     def start(self) -> list[str]:
         notes = [self._preload()] if self._preload else []
-        for env, frame in enumerate(self.pool.frames):
-            self.learner.begin_episode(env, frame)
+        for env in range(self.pool.num_envs):
+            self.collector.begin_episode(env)
         return notes
 
-    def advance(self, until: int, stop: Stop) -> list[Finished]:
-        pool, learner, finished = self.pool, self.learner, []
-        while self.step < until and not stop.signal:
-            before = self.step
-            actions = learner.act(pool.obs, before)
-            steps = pool.step(actions)
-            learner.observe(actions, steps)
-            self.step = before + pool.num_envs
-            learner.learn(before, self.step)
-            for env, step in enumerate(steps):
-                if step.episode is not None:
-                    finished.append(Finished(before + env + 1, step.episode))  # no two episodes share a step
+    def advance(self, until: int, stop: Stop, each_episode: bool = False) -> list[Finished]:
+        collect, learn, num_envs = self.collector.collect, self.learner.learn, self.pool.num_envs
+        finished: list[Finished] = []
+        with naming_own_classes():
+            while self.step < until and not stop.signal and not (each_episode and finished):
+                before = self.step
+                steps = collect(before)
+                self.step = before + num_envs
+                learn(before, self.step)
+                for env, step in enumerate(steps):
+                    if step.episode is not None:
+                        finished.append(Finished(before + env + 1, step.episode))  # no two episodes share a step
         return finished
 
     def metrics(self) -> list[dict[str, float]]:
-        return [self.learner.metrics(self.step)]
+        return [{**self.collector.metrics(self.step), **self.learner.metrics(self.step)}]
 
     def save(self, replay_folder: Path | None) -> tuple[dict[str, Any], dict[str, str]]:
         state = {
             "step": self.step,
             "envs": self.pool.state_dict(),
-            "learner": self.learner.state_dict(),
+            "learner": {**self.learner.state_dict(), **self.collector.state_dict()},
             "replay": self._segments.save(replay_folder) if self._segments else None,
             "random": global_state(),
+            "streams": {name: stream.rng.bit_generator.state for name, stream in self._streams.items()},
         }
         return state, self._segments.files if self._segments else {}
 
     def load(self, state: Mapping[str, Any], replay_folder: Path | None) -> list[str]:
-        pool, learner, notices = self.pool, self.learner, []
+        pool, collector, notices = self.pool, self.collector, []
         self.step = state["step"]
         lost = pool.load_state_dict(state["envs"])
         has_memory = self._segments is None or self._segments.load(state["replay"], replay_folder)
-        learner.load_state_dict(state["learner"])
+        self.learner.load_state_dict(state["learner"])
+        collector.load_state_dict(state["learner"])
         if not has_memory:
             notices.append("The checkpoint has no replay. It refills as training goes on, so this resume is not exact.")
             for env, frame in enumerate(pool.frames):
-                learner.memory.begin(env, frame)
+                collector.memory.begin(env, frame)
         if lost:
             notices.append(
                 f"{len(lost)} env(s) did not come back to the saved observation when replayed. Their episodes are "
                 "closed as truncated, so this resume is not exact."
             )
             for env in lost:
-                learner.memory.end(env)
-                learner.begin_episode(env, pool.frames[env])
+                collector.memory.end(env)
+                collector.begin_episode(env)
         set_global_state(state["random"])
+        for name in self._streams.keys() & state.get("streams", {}).keys():
+            self._streams[name].rng.bit_generator.state = state["streams"][name]
         return notices

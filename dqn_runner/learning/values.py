@@ -4,11 +4,10 @@ from typing import Protocol
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from dqn_runner.base.agent import Agent
+from dqn_runner.base.stream import to_device
 from dqn_runner.envs.spec import Observations
-from dqn_runner.networks.encoders import CustomEncoder
 from dqn_runner.networks.network import Network
 
 
@@ -17,30 +16,22 @@ class Values(Protocol):
         """`(batch, actions)` values. The recurrent `state` moves on one step, in place."""
 
 
-def to_device(array: np.ndarray, device: torch.device) -> Tensor:
-    tensor = torch.from_numpy(array)
-    if device.type == "cuda":  # from pinned memory, the copy does not wait for the work that is queued
-        return tensor.pin_memory().to(device, non_blocking=True)
-    return tensor if device.type == "cpu" else tensor.to(device)
-
-
 class TorchValues:
     def __init__(self, agent: Agent, network: Network) -> None:
         self._agent, self._network = agent, network
-        self._device = network.head.linear.weight.device
-        # A user's encoder may have dropout or batch norm, which must rest while acting.
-        self._rests = isinstance(network.encoder, CustomEncoder) and network.training
+        self._device = network.device
+        self._resting = network.resting_modules() if network.training else []
 
     def __call__(self, obs: Observations, state: np.ndarray, risk_levels: np.ndarray | None = None) -> np.ndarray:
-        if self._rests:
-            self._network.encoder.eval()
+        for module in self._resting:
+            module.training = False
         with torch.no_grad():
             inputs = {name: to_device(array, self._device) for name, array in obs.items()}
             outputs, after = self._network(inputs, to_device(state, self._device) if state.size else None)
             agent = self._agent
             values = agent.q_values(outputs) if risk_levels is None else agent.training_values(outputs, risk_levels)
-        if self._rests:
-            self._network.encoder.train()
+        for module in self._resting:
+            module.training = True
         if after is not None:
             state[:] = after.cpu().numpy()
         return values.cpu().numpy()

@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from dqn_runner.envs.spec import MISSION, Field
+from dqn_runner.base.batch import Inputs
+from dqn_runner.envs.spec import MISSION, Field, Spec
 from dqn_runner.errors import InputError
 from dqn_runner.networks.convolutions import SCREEN, make_convolutions
 from dqn_runner.networks.inputs import make_input
@@ -74,12 +75,44 @@ def choose(name: str, field: Field) -> str:
     return name if name != "auto" else "nature" if screen else "small_cnn"
 
 
-class Encoder(nn.Module):
+class FieldEncoder(nn.Module):
+    """Turns each stored field into floats, and those into features."""
+
+    names: list[str]
+    inputs: nn.ModuleList
+
+    def encode(self, inputs: list[Tensor]) -> Tensor:
+        raise NotImplementedError
+
+    def forward(self, obs: Mapping[str, Tensor]) -> Tensor:
+        return self.encode([source(obs[name]) for name, source in zip(self.names, self.inputs, strict=True)])
+
+    def width(self, spec: Spec) -> int:
+        """The number of features."""
+        with torch.no_grad():
+            return self.eval()({name: torch.from_numpy(x) for name, x in spec.blank(2).items()}).shape[1]
+
+    def as_inputs(self, obs: Mapping[str, Tensor]) -> Inputs:
+        """The floats, as users' code sees them."""
+        sources: Any = self.inputs
+        return self._named(
+            [each.floats(obs[name]).contiguous() for name, each in zip(self.names, sources, strict=True)]
+        )
+
+    def on_inputs(self, inputs: Inputs) -> Tensor:
+        return self.encode([inputs[name] for name in self.names] if isinstance(inputs, Mapping) else [inputs])
+
+    def _named(self, values: list[Any]) -> Any:
+        return values[0] if len(values) == 1 else dict(zip(self.names, values, strict=True))
+
+
+class Encoder(FieldEncoder):
     """Encodes each field in the way that suits it, and joins the results."""
 
     def __init__(self, fields: Sequence[Field], name: str, rescale: bool = False, layer_norm: bool = False) -> None:
         super().__init__()
         self.fields, self.choices = fields, [choose(name, field) for field in fields]
+        self.names = [field.name for field in fields]
         if name not in ("auto", "mlp", *self.choices):
             raise InputError(f"network={name} is for images, and this env observes none. Use network=mlp or auto.")
         inputs = [make_input(field, rescale) for field in fields]
@@ -92,8 +125,7 @@ class Encoder(nn.Module):
                 codes, gated = field.kind == "codes", self.mission is not None
                 self.parts.append(ImageEncoder(choice, source.shape, codes, gated, layer_norm))
 
-    def forward(self, obs: Mapping[str, Tensor]) -> Tensor:
-        inputs = [source(obs[field.name]) for field, source in zip(self.fields, self.inputs, strict=True)]
+    def encode(self, inputs: list[Tensor]) -> Tensor:
         mission = None if self.mission is None else self.parts[self.mission](inputs[self.mission])
         features = [
             mission if i == self.mission else part(x, mission) if isinstance(part, ImageEncoder) else part(x)
@@ -108,7 +140,7 @@ class Encoder(nn.Module):
         )
 
 
-class CustomEncoder(nn.Module):
+class CustomEncoder(FieldEncoder):
     """A user's module. It is built with the input's shape, and called with floats: dicts of both for several fields."""
 
     def __init__(self, fields: Sequence[Field], make: Callable[[Any], nn.Module], rescale: bool) -> None:
@@ -118,12 +150,8 @@ class CustomEncoder(nn.Module):
         self.inputs = nn.ModuleList(inputs)
         self.module = make(self._named([source.shape for source in inputs]))
 
-    def forward(self, obs: Mapping[str, Tensor]) -> Tensor:
-        inputs = [source(obs[name]).contiguous() for name, source in zip(self.names, self.inputs, strict=True)]
-        return self.module(self._named(inputs)).flatten(1)
-
-    def _named(self, values: list[Any]) -> Any:
-        return values[0] if len(values) == 1 else dict(zip(self.names, values, strict=True))
+    def encode(self, inputs: list[Tensor]) -> Tensor:
+        return self.module(self._named([x.contiguous() for x in inputs])).flatten(1)
 
     def describe(self) -> str:
         return type(self.module).__name__

@@ -30,6 +30,10 @@ class Input(nn.Module):
 
     shape: tuple[int, ...]
 
+    def floats(self, stored: Tensor) -> Tensor:
+        """What `forward` gives, unless a fast path has left the conversion to a later layer."""
+        return self(stored)
+
 
 class VectorInput(Input):
     scale: Tensor

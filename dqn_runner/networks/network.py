@@ -1,15 +1,19 @@
 """The network: encoder, dense layers, an optional recurrent core, head."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import torch
 from torch import Tensor, nn
 
+from dqn_runner.base.agent import Agent
+from dqn_runner.base.batch import Inputs
+from dqn_runner.base.stream import Stream
 from dqn_runner.config.schema import NetworkConfig
 from dqn_runner.envs.spec import Spec
 from dqn_runner.networks.core import Core
 from dqn_runner.networks.encoders import CustomEncoder, Encoder
-from dqn_runner.networks.layers import Head, Linear, dense_stack
+from dqn_runner.networks.heads import OwnHead, make_head
+from dqn_runner.networks.layers import Linear, dense_stack
 
 
 class Network(nn.Module):
@@ -18,22 +22,42 @@ class Network(nn.Module):
         encoder: Encoder | CustomEncoder,
         spec: Spec,
         config: NetworkConfig,
-        outputs: tuple[int, int],
+        agent: Agent,
         linear: Linear = nn.Linear,
     ) -> None:
         super().__init__()
         self.encoder = encoder
-        with torch.no_grad():
-            size = encoder.eval()({name: torch.from_numpy(x) for name, x in spec.blank(2).items()}).shape[1]
+        size = encoder.width(spec)
         self.dense = dense_stack(size, config.hidden, linear, config.layer_norm)
         size = config.hidden[-1] if config.hidden else size
         self.core = Core(config.core, size, config.core_size) if config.core else None
-        self.head = Head(config.core_size if config.core else size, *outputs, linear, config.dueling)
+        self.head = make_head(
+            agent, config.core_size if config.core else size, spec.num_actions, linear, config.dueling
+        )
         self.train()
 
     @property
     def state_size(self) -> int:
         return 0 if self.core is None else self.core.state_size
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def streams(self) -> Iterator[tuple[str, Stream]]:
+        """The random streams that its modules hold, by the module's name."""
+        for name, module in self.named_modules():
+            yield from ((f"{name}.{key}", value) for key, value in vars(module).items() if isinstance(value, Stream))
+
+    def resting_modules(self) -> list[nn.Module]:
+        """Users' modules, whose dropout and batch norm rest outside updates. One that holds a stream keeps drawing."""
+        own = [part for part in (self.encoder, self.head) if isinstance(part, CustomEncoder | OwnHead)]
+        modules = (module for part in own for module in part.modules())
+        return [module for module in modules if not any(isinstance(value, Stream) for value in vars(module).values())]
+
+    def on_inputs(self, inputs: Inputs) -> Tensor:
+        """The outputs for observations in the form that `encoder.as_inputs` gives."""
+        return self._finish(self.dense(self.encoder.on_inputs(inputs)))
 
     def forward(self, obs: Mapping[str, Tensor], state: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
         """Outputs of `(batch, actions, width)` for one step, and the next recurrent state."""
@@ -63,4 +87,5 @@ class Network(nn.Module):
         parts = [self.encoder.describe()]
         parts += [f"dense {'-'.join(widths)}"] if widths else []
         parts += [f"{type(self.core.rnn).__name__} {self.core.rnn.hidden_size}"] if self.core is not None else []
+        parts += [type(self.head.module).__name__] if isinstance(self.head, OwnHead) else []
         return " -> ".join(parts + (["dueling"] if self.head.dueling else []))

@@ -1,6 +1,8 @@
 """What the replay hands to the learner."""
 
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
 
 Array = TypeVar("Array")  # NumPy arrays from the replay, tensors once on the device
 
@@ -27,3 +29,9 @@ class Batch(NamedTuple, Generic[Array]):
     discounts: Array  # γ^m, or 0 after a true end
     weights: Array
     sequences: Sequences[Array] | None = None
+
+    def select(self: Any, steps: np.ndarray) -> "Batch[np.ndarray]":
+        """Some steps of a batch that has no sequences."""
+        both = np.concatenate([steps, steps + len(self.actions)])
+        obs = {name: array.take(both, axis=0) for name, array in self.obs.items()}
+        return Batch(obs, self.actions[steps], self.returns[steps], self.discounts[steps], self.weights[steps])

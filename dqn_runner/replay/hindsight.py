@@ -86,9 +86,12 @@ class GoalHindsight(Hindsight):
 
     field = DESIRED_GOAL
 
-    def __init__(self, store: Store, config: HindsightConfig, reward: GoalTest, terminated: GoalTest | None) -> None:
+    def __init__(
+        self, store: Store, config: HindsightConfig, reward: GoalTest, terminated: GoalTest | None, clip: bool = False
+    ) -> None:
+        """With `clip`, new rewards are clipped as the real ones were."""
         super().__init__(store, config)
-        self._reward, self._terminated = reward, terminated
+        self._reward, self._terminated, self._clip = reward, terminated, clip
         self._achieved, self._desired = store.frames[ACHIEVED_GOAL], store.frames[DESIRED_GOAL]
         self._went_on = False  # the env was seen to carry on after reaching its goal
 
@@ -127,7 +130,8 @@ class GoalHindsight(Hindsight):
         which, t = np.nonzero(np.arange(windows.rewards.shape[1]) < windows.steps[chosen, None])
         window = chosen[which]
         achieved = self._achieved.take(windows.rows[window, t + 1])
-        windows.rewards[window, t] = self._reward(achieved, goals[which])
+        rewards = self._reward(achieved, goals[which])
+        windows.rewards[window, t] = rewards.clip(-1, 1) if self._clip else rewards
 
         # An end that the real goal caused is undone, any other end stays, and the new goal brings its own.
         ended = np.flatnonzero(windows.terminal[window, t])

@@ -1,4 +1,4 @@
-"""The last few steps of every env, for on-policy agents: the replay's store and folding, with no drawing."""
+"""The last few steps of every env, for agents with no replay: the replay's store and folding, with no drawing."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -38,14 +38,18 @@ class Rollout:
     def end(self, env: int) -> None:
         self._store.end_episode(env)
 
-    def take(self) -> Batch[np.ndarray]:
-        """Every step, with its return up to the end of the rollout or of its episode."""
+    def take(self, n: int | None = None) -> tuple[Batch[np.ndarray], np.ndarray]:
+        """Every step with its return, of `n` rewards or else up to the end of the rollout or of its episode.
+
+        Also, by time and env, whether the rollout holds the next step of that episode.
+        """
         store, starts = self._store, np.array(self._rows)
         self._rows = []
         rows, rewards, terminal, steps = read_windows(starts, store.reward, store.flags, self._length, store.size)
         steps = np.minimum(steps, self._length - np.arange(len(starts)) // store.num_envs)
-        returns, discounts, _, ends = fold(rows, rewards, terminal, steps, 1, self._length, self._gamma)
-        return Batch(store.observations(ends.ravel()), store.action[starts], returns, discounts, np.ones_like(returns))
+        returns, discounts, _, ends = fold(rows, rewards, terminal, steps, 1, n or self._length, self._gamma)
+        batch = Batch(store.observations(ends.ravel()), store.action[starts], returns, discounts, np.ones_like(returns))
+        return batch, (steps > 1).reshape(-1, store.num_envs)
 
     def metrics(self) -> dict[str, float]:
         return {}

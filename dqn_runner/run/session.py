@@ -6,8 +6,8 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
+from dqn_runner.base.callback import Callback
 from dqn_runner.build import build_loop, build_pool, replay_bytes
-from dqn_runner.config.checks import check
 from dqn_runner.config.schema import Config
 from dqn_runner.distributed import plan
 from dqn_runner.envs.make import is_atari
@@ -17,6 +17,8 @@ from dqn_runner.evaluation.policy import load_weights, read_policy
 from dqn_runner.learning.device import configured, pick_device, pick_threads
 from dqn_runner.learning.loop import Loop, Trainer
 from dqn_runner.replay.buffer import Replay
+from dqn_runner.run.callbacks import Callbacks
+from dqn_runner.run.configure import check
 from dqn_runner.run.provenance import provenance
 from dqn_runner.run.supervisor import Supervisor
 from dqn_runner.storage.checkpoints import Checkpoints, Loaded
@@ -28,17 +30,20 @@ from dqn_runner.system.signals import Stop
 class Prepared(NamedTuple):
     trainer: Trainer
     evaluator: Evaluator
+    callbacks: Callbacks
     facts: dict[str, Any]
 
 
-def run(config: Config, overrides: Sequence[str] = (), *, quiet: bool = False) -> dict[str, Any]:
+def run(
+    config: Config, overrides: Sequence[str] = (), *, callbacks: Sequence[Callback] = (), quiet: bool = False
+) -> dict[str, Any]:
     """Start a run, or continue `config.resume`. `overrides` is what the user typed, for the record."""
     display = Display(quiet)
     for warning in _check(config):
         display.warn(warning)
     with ExitStack() as cleanup:
         stop = cleanup.enter_context(Stop().listening())
-        cleanup.callback(display.close)
+        cleanup.enter_context(display.open())
         folder, loaded, earlier = None, None, {}
         if config.resume:
             folder, named = find_run(config.resume)
@@ -51,7 +56,8 @@ def run(config: Config, overrides: Sequence[str] = (), *, quiet: bool = False) -
         elif config.run_dir:
             RunFolder(config.run_dir).check_unused()
 
-        trainer, evaluator, facts = _prepare(config, loaded, display, cleanup)
+        prepared = _prepare(config, callbacks, loaded, display, cleanup)
+        facts = prepared.facts
         if folder is None:
             label = config.env.id if config.env.name in ("gym", "atari", "custom") else config.env.name
             folder = RunFolder(config.run_dir or unique_folder("outputs", label))
@@ -61,7 +67,7 @@ def run(config: Config, overrides: Sequence[str] = (), *, quiet: bool = False) -
         facts |= {"run_dir": str(folder.path), "overrides": typed, **provenance()}
         if "command" in earlier:
             facts |= {"command": earlier["command"], "resume_command": facts["command"]}
-        _supervise(config, folder, Prepared(trainer, evaluator, facts), loaded, display, stop)
+        _supervise(config, folder, prepared, loaded, display, stop)
         return folder.read_summary()
 
 
@@ -69,7 +75,7 @@ def preflight(config: Config) -> None:
     """Make every check that a run makes before it has a folder, but for those that need Ray running."""
     _check(config)
     with ExitStack() as cleanup:
-        _prepare(config, None, Display(quiet=True), cleanup, trial=True)
+        _prepare(config, (), None, Display(quiet=True), cleanup, trial=True)
 
 
 def _check(config: Config) -> list[str]:
@@ -85,9 +91,17 @@ def _has_nothing_to_do(config: Config, folder: RunFolder, summary: dict[str, Any
 
 
 def _prepare(
-    config: Config, loaded: Loaded | None, display: Display, cleanup: ExitStack, trial: bool = False
+    config: Config,
+    given: Sequence[Callback],
+    loaded: Loaded | None,
+    display: Display,
+    cleanup: ExitStack,
+    trial: bool = False,
 ) -> Prepared:
     """Build everything, and start it or restore it. Nothing is written. A `trial` trains alone, in place of on Ray."""
+    callbacks = Callbacks(config, given)
+    if loaded and "callbacks" in loaded.state["run"]:
+        callbacks.load_state_dict(loaded.state["run"]["callbacks"])
     distributed = config.distributed.name != "none"
     local = plan.server_config(config) if distributed and not trial else config
     device = pick_device(local.device)
@@ -133,27 +147,27 @@ def _prepare(
     else:
         for note in trainer.start():
             display.say(note)
-    return Prepared(trainer, evaluator, facts)
+    return Prepared(trainer, evaluator, callbacks, facts)
 
 
 def _supervise(
     config: Config, folder: RunFolder, prepared: Prepared, loaded: Loaded | None, display: Display, stop: Stop
 ) -> None:
     """Train, and leave the summary and the log saying how it ended."""
-    trainer, evaluator, facts = prepared
+    trainer, evaluator, callbacks, facts = prepared
     display.log_to(folder.log)
     display.say(f"Run folder: {folder.path}")
     supervisor = None
     try:
         folder.write_config(config)
-        supervisor = Supervisor(config, folder, trainer, evaluator, display, facts, loaded)
+        supervisor = Supervisor(config, folder, trainer, evaluator, callbacks, display, facts, loaded)
         supervisor.run(stop)
-        supervisor.write_summary("finished")
+        supervisor.end("finished")
         display.say(f"Finished at step {trainer.step:,}. Results are in {folder.path}")
     except KeyboardInterrupt as interruption:
         if supervisor:
             with suppress(OSError):
-                supervisor.write_summary("interrupted")
+                supervisor.end("interrupted")
         outcome = "Saved" if isinstance(interruption, Interrupted) else "Stopped without saving"
         display.say(f"{outcome} at step {trainer.step:,}. Continue with: dqn-run resume={folder.path}")
         raise
@@ -162,7 +176,7 @@ def _supervise(
         display.log_traceback(error)
         if supervisor:
             with suppress(OSError):
-                supervisor.write_summary("failed", cause)
+                supervisor.end("failed", cause)
         saved = Checkpoints(folder.checkpoints).newest_first()
         remains = f" Its last checkpoint, {saved[0].name}, is intact: dqn-run resume={folder.path}" if saved else ""
         raise RunError(f"{cause}\nThe traceback is in {folder.log}.{remains}") from error

@@ -1,9 +1,10 @@
-"""Everything around the loop: logging, evaluation, checkpoints and the summary."""
+"""Everything around the loop: logging, evaluation, checkpoints, callbacks and the summary."""
 
 import math
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from statistics import fmean
 from typing import Any
 
@@ -15,6 +16,7 @@ from dqn_runner.evaluation.policy import pack_policy
 from dqn_runner.learning.loop import Finished, Trainer
 from dqn_runner.learning.schedules import crossed
 from dqn_runner.networks.weights import all_finite, sha256
+from dqn_runner.run.callbacks import CallbackFailed, Callbacks, RunHandle
 from dqn_runner.storage import archive
 from dqn_runner.storage.checkpoints import Checkpoints, Loaded
 from dqn_runner.storage.folder import RunFolder
@@ -34,13 +36,14 @@ class Supervisor:
         folder: RunFolder,
         trainer: Trainer,
         evaluator: Evaluator,
+        callbacks: Callbacks,
         display: Display,
         facts: Mapping[str, Any],
         loaded: Loaded | None,
     ) -> None:
         """`facts` go into the summary as they are. `loaded` is the checkpoint that the trainer was restored from."""
         self.config, self.folder, self.trainer, self.evaluator = config, folder, trainer, evaluator
-        self._display, self._facts = display, facts
+        self._callbacks, self._display, self._facts = callbacks, display, facts
         self._checkpoints = Checkpoints(folder.checkpoints)
         self._tasks: dict[str, tuple[int, Callable[[Stop], None]]] = {
             "log": (config.log_every, self._log),
@@ -63,6 +66,9 @@ class Supervisor:
         self._checkpoints.discard_after(trainer.step)
         evaluator.restore(state.get("evaluator"), self._checkpoints.best)
         self.log = MetricsLog(folder, trainer.step, state.get("logs", {}))
+        self._handle = RunHandle(config, folder.path, trainer, self.log)
+        self._handle.stopped = state.get("stopped_short_of") == config.total_steps  # a new budget lifts a stop
+        self._ended = False
         if not loaded:
             settings = {k: v for k, v in flatten(config.to_dict()).items() if k not in ("run_dir", "resume")}
             self.log.hyperparameters({**settings, "buffer": ",".join(config.buffer.options) or "uniform"})
@@ -71,12 +77,14 @@ class Supervisor:
         """Train to the end. On a signal, save and raise `Interrupted`."""
         config, trainer = self.config, self.trainer
         self.write_summary("running")
+        self._callbacks.start(self._handle)
         if trainer.step == 0 and (config.init_from or config.buffer.preload):
             self._checkpoint(stop)  # a resume must not depend on files elsewhere
         try:
             self._train(stop)
-        except Interrupted:
-            self._checkpoint(stop)
+        except (Interrupted, CallbackFailed):
+            with suppress(CallbackFailed):
+                self._checkpoint(stop)
             raise
         self._checkpoint(stop)  # before the closing evaluation, which is no part of an extended run
         if config.eval.episodes:
@@ -85,18 +93,31 @@ class Supervisor:
             self.log.scalars(trainer.step, {f"final/{key}": value for key, value in final.items() if value is not None})
         self.log.sync()
 
+    def end(self, status: str, error: str | None = None) -> None:
+        """Write the last summary, and tell the callbacks. One that fails turns a finished run into a failed one."""
+        summary = self.write_summary(status, error)
+        if not self._ended:
+            self._ended = True
+            for failure in self._callbacks.end(self._handle, summary):
+                if status == "finished":
+                    raise failure
+                self._display.warn(str(failure))
+
     def _train(self, stop: Stop) -> None:
         config, trainer = self.config, self.trainer
         rate, shown, summarised = 0.0, time.monotonic(), time.monotonic()
         marks = deque([(trainer.step, self._seconds)], PACE_SLICES)
         self._run_due_tasks(stop)
-        while trainer.step < config.total_steps and not self.evaluator.reached(config.stop_at_return):
+        while not (
+            trainer.step >= config.total_steps or self._handle.stopped or self.evaluator.reached(config.stop_at_return)
+        ):
             if stop.signal:
                 raise Interrupted(stop.signal)
             before, started = trainer.step, time.monotonic()
             due = [before - before % every + every for every, _ in self._tasks.values() if every]
-            finished = trainer.advance(min(config.total_steps, before + 1 + int(rate * SLICE_SECONDS), *due), stop)
-            self._record(finished)
+            until = min(config.total_steps, before + 1 + int(rate * SLICE_SECONDS), *due)
+            # Where slices fall depends on the clock, and what a callback sees of the run must not.
+            self._record(trainer.advance(until, stop, each_episode=self._callbacks.read_metrics))
             if not all_finite(trainer.network):
                 raise self._diverged("The weights")
             elapsed = max(time.monotonic() - started, 1e-6)
@@ -117,16 +138,22 @@ class Supervisor:
 
     def _run_due_tasks(self, stop: Stop) -> None:
         step = self.trainer.step
+        self._callbacks.deliver(self._handle)
         for name, (every, task) in self._tasks.items():
             if crossed(self._done[name], step, every):
                 task(stop)
                 self._done[name] = step
+                self._callbacks.deliver(self._handle)
+
+    def _write(self, step: int, row: Mapping[str, Any]) -> None:
+        self.log.log(step, row)
+        self._callbacks.post({"step": step, **row})
 
     def _record(self, finished: list[Finished]) -> None:
         for step, episode, worker in finished:
             row = {"episode_return": episode.score, "episode_length": episode.length}
             row |= {key: value for key, value in episode.info.items() if key not in ("step", "worker", *row)}
-            self.log.log(step, row if worker is None else {**row, "worker": worker})
+            self._write(step, row if worker is None else {**row, "worker": worker})
             if worker is not None:
                 self.log.scalars(step, row)  # under the plain run's tags too, so that their curves overlay
             self._episodes += 1
@@ -141,7 +168,7 @@ class Supervisor:
         if self._successes:
             rows[0]["success_rate"] = fmean(self._successes)
         for row in rows:
-            self.log.log(self.trainer.step, row)
+            self._write(self.trainer.step, row)
 
     def _diverged(self, what: str) -> RunError:
         return RunError(
@@ -150,7 +177,7 @@ class Supervisor:
         )
 
     def _evaluate(self, stop: Stop) -> None:
-        self.log.log(self.trainer.step, self.evaluator.periodic(self.trainer, self.log, stop))
+        self._write(self.trainer.step, self.evaluator.periodic(self.trainer, self.log, stop))
 
     def _snapshot(self, stop: Stop) -> None:
         trainer = self.trainer
@@ -162,6 +189,7 @@ class Supervisor:
         trainer, checkpoints, started = self.trainer, self._checkpoints, time.monotonic()
         if trainer.step == self._saved_step:
             return
+        callbacks, failure = self._callbacks.state_dict()
         try:
             state, segments = trainer.save(checkpoints.replay if self.config.checkpoint.replay else None)
             run = {
@@ -173,6 +201,8 @@ class Supervisor:
                 "successes": list(self._successes),
                 "evaluator": self.evaluator.state_dict(),
                 "logs": self.log.sync(),
+                "callbacks": callbacks,
+                "stopped_short_of": self.config.total_steps if self._handle.stopped else None,
             }
             policy = pack_policy(trainer.network, trainer.spec, trainer.step)
             checkpoints.save(
@@ -184,11 +214,13 @@ class Supervisor:
         elapsed = time.monotonic() - started
         self._seconds += elapsed
         self._save_seconds += elapsed
+        if failure:
+            raise failure
 
     def _recent_return(self) -> float | None:
         return fmean(self._returns) if self._returns else None
 
-    def write_summary(self, status: str, error: str | None = None) -> None:
+    def write_summary(self, status: str, error: str | None = None) -> dict[str, Any]:
         trainer, running = self.trainer, status == "running"
         summary = {
             "status": status,
@@ -208,3 +240,4 @@ class Supervisor:
             **self._facts,
         }
         self.folder.write_summary(summary, durable=not running)
+        return summary

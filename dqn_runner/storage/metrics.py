@@ -11,8 +11,24 @@ from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 
+from dqn_runner.errors import RunError
 from dqn_runner.storage.folder import RunFolder
 from dqn_runner.storage.records import record
+
+RUNNERS_NAMES = frozenset(
+    {
+        *("step", "worker", "worker_step", "episode_return", "episode_length", "is_success", "success_rate"),
+        *("loss", "q_mean", "grad_norm", "learning_rate", "epsilon", "noise_scale", "replay_fill"),
+        *("eval_return_mean", "eval_return_std", "eval_length_mean", "eval_success_rate", "eval_capped"),
+        *("hindsight_episodes", "describer_accuracy", "staleness", "staleness_max", "dropped_rounds"),
+    }
+)
+
+
+def check_own_name(name: Any, source: str) -> None:
+    """A user's number under one of the runner's names would pass for the runner's in every curve and report."""
+    if not isinstance(name, str) or name in RUNNERS_NAMES:
+        raise RunError(f"{source} cannot log {name!r}. Give it a name that the runner does not use, as 'my_{name}'.")
 
 
 class MetricsLog:

@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from dqn_runner.config.checks import check
-from dqn_runner.config.compose import ForeignKey, assemble, compose_from, typed_keys
-from dqn_runner.config.effects import idle_warnings
+from dqn_runner.config.compose import assemble
 from dqn_runner.config.library import Library
 from dqn_runner.config.overrides import is_sweep_setting, parse, split
 from dqn_runner.config.schema import Config
-from dqn_runner.config.validation import resolve
+from dqn_runner.config.validation import ForeignKey, resolve
 from dqn_runner.errors import InputError, did_you_mean
+from dqn_runner.run.configure import check, new_config, typing_warnings
 from dqn_runner.storage.manifest import Job, Manifest
 from dqn_runner.sweeps import settings
 from dqn_runner.sweeps.axes import Axis, grid, read_axis, unwrapped
@@ -113,7 +112,7 @@ def compose_jobs(library: Library, combinations: Sequence[Sequence[str]]) -> lis
 def compose_job(library: Library, texts: Sequence[str], foreign: list[ForeignKey]) -> tuple[list[str], Config]:
     """The overrides that apply to this job, and its config. Those that were left out are added to `foreign`."""
     try:
-        config = compose_from(library, parse(texts))
+        config = new_config(library, parse(texts))
     except ForeignKey as fault:
         rest = [text for text in texts if split(text)[1] != fault.key]
         if len(rest) == len(texts):
@@ -134,5 +133,5 @@ def warnings(jobs: Sequence[Job]) -> list[str]:
         if job.config is not None:
             config = Config.model_validate(job.config)
             found.update(dict.fromkeys(check(config)))
-            idle.append(set(idle_warnings(config, typed_keys(parse(job.overrides)))))
+            idle.append(set(typing_warnings(config, parse(job.overrides))))
     return [*sorted(set.intersection(*idle) if idle else ()), *found]

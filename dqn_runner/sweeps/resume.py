@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from dqn_runner.config.checks import check
-from dqn_runner.config.compose import apply, validate
+from dqn_runner.config.compose import apply
 from dqn_runner.config.effects import needed_option
 from dqn_runner.config.keys import flatten, within
 from dqn_runner.config.library import HYDRA_OPTIONS, Library
 from dqn_runner.config.overrides import is_sweep_setting, parse, split
-from dqn_runner.config.resume import amend
+from dqn_runner.config.validation import validate
 from dqn_runner.errors import InputError
+from dqn_runner.run.configure import check, resumed_config
 from dqn_runner.storage.manifest import Manifest
 from dqn_runner.sweeps import settings
 from dqn_runner.sweeps.axes import read_axis, unwrapped
@@ -48,8 +48,8 @@ def amend_sweep(manifest: Manifest, texts: Sequence[str], folder: Path) -> None:
         if job.config is not None and changes:
             saved = validate(job.config)
             own = [override for override in overrides if not needed_option(saved, override.key)]
-            config = amend(saved, own, job.overrides, folder / job.folder)
-            check(config)
+            config = resumed_config(saved, own, job.overrides, folder / job.folder)
+            check(config.model_copy(update={"resume": str(folder / job.folder)}))
             job.config = config.to_dict()
             job.overrides = _replaced(job.overrides, [override.text for override in own])
             unused -= {override.text for override in own}

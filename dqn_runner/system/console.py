@@ -4,12 +4,17 @@ import math
 import sys
 import time
 import traceback
-from contextlib import suppress
+import warnings
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from datetime import datetime, timedelta
 from pathlib import Path
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
+
+from dqn_runner.errors import RunWarning
 
 LINE_SECONDS = 10
 
@@ -22,6 +27,23 @@ class Display:
         self._log: Path | None = None
         self._early: list[str] = []
         self._last_line = -math.inf
+
+    @contextmanager
+    def open(self) -> Iterator[None]:
+        """Inside, a `RunWarning` from anywhere is shown as the run's own, once."""
+        shown: set[str] = set()
+        show_other = warnings.showwarning
+
+        def show(message: Warning | str, category: type[Warning], *place: Any, **options: Any) -> None:
+            if not issubclass(category, RunWarning):
+                show_other(message, category, *place, **options)
+            elif str(message) not in shown:
+                shown.add(str(message))
+                self.warn(str(message))
+
+        with warnings.catch_warnings(action="always", category=RunWarning), closing(self):
+            warnings.showwarning = show
+            yield
 
     def log_to(self, path: Path) -> None:
         """Start the log, with what was said before the run had a folder."""

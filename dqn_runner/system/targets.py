@@ -27,3 +27,15 @@ def locate(target: str, key: str) -> Any:
     if not callable(found):
         raise InputError(f"{key}={target} is not a class or a function. Give its full path, as in my_module.MyClass.")
     return found
+
+
+def cannot_build(key: str, target: str, error: Exception, arguments: str) -> InputError:
+    return InputError(
+        f"{key}={target} cannot be built ({type(error).__name__}: {error}). "
+        f"It is called with {arguments}; see docs/extending.md."
+    )
+
+
+def class_name(instance: object) -> str:
+    """As a `_target_` would name its class."""
+    return f"{type(instance).__module__}.{type(instance).__qualname__}"

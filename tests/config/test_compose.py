@@ -5,11 +5,11 @@ import pytest
 import yaml
 
 from dqn_runner.config import builtin
-from dqn_runner.config.compose import compose, typed_keys, validate
-from dqn_runner.config.effects import idle_warnings
 from dqn_runner.config.keys import GROUPS, flatten
 from dqn_runner.config.overrides import parse
+from dqn_runner.config.validation import validate
 from dqn_runner.errors import InputError
+from dqn_runner.run.configure import compose, typing_warnings
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ def test_refusals_name_the_cause_and_the_fix(typed, message):
     ],
 )
 def test_keys_with_no_effect_are_named(typed, idle):
-    warnings = idle_warnings(compose(typed.split()), typed_keys(parse(typed.split())))
+    warnings = typing_warnings(compose(typed.split()), parse(typed.split()))
     assert [warning.split()[0] for warning in warnings] == idle
 
 

@@ -1,8 +1,8 @@
 import pytest
 import yaml
 
-from dqn_runner.config.compose import compose
 from dqn_runner.errors import InputError
+from dqn_runner.run.configure import compose
 
 RECIPE = "# @package _global_\nseed: 7\nenv:\n  id: Café-v0\noptimizer:\n  lr: 5e-4\n"
 

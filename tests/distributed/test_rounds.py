@@ -5,13 +5,13 @@ from types import SimpleNamespace
 import pytest
 from torch import nn
 
-from dqn_runner.api import configure
 from dqn_runner.config.library import Library
 from dqn_runner.config.overrides import parse
 from dqn_runner.distributed.messages import Report, Snapshot
 from dqn_runner.distributed.server import Server
 from dqn_runner.envs.spec import Episode
 from dqn_runner.learning.loop import Finished
+from dqn_runner.run.configure import configure
 from dqn_runner.system.signals import Stop
 
 

@@ -8,11 +8,11 @@ import torch
 
 from dqn_runner import train
 from dqn_runner.build import build_loop, build_pool
-from dqn_runner.config.compose import compose
 from dqn_runner.envs.make import make_env
 from dqn_runner.envs.pool import EnvPool
 from dqn_runner.errors import InputError
 from dqn_runner.replay.buffer import Replay
+from dqn_runner.run.configure import compose
 from dqn_runner.system.seeding import derive_seed
 from dqn_runner.traces.preload import preload
 

@@ -8,11 +8,11 @@ from PIL import Image, ImageSequence
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from dqn_runner import load_policy, train
-from dqn_runner.config.compose import compose
 from dqn_runner.errors import InputError
 from dqn_runner.evaluation.video import clips, view
 from dqn_runner.evaluation.video.camera import Camera
 from dqn_runner.evaluation.video.writers import Gif
+from dqn_runner.run.configure import compose
 from dqn_runner.storage.folder import RunFolder
 
 PAINTER = ("env=gym", "env.id=watched_envs:Painter-v0", "env.action_mask=true")

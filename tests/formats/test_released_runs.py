@@ -40,7 +40,7 @@ def assert_same_values(run, then):
 def test_it_gives_the_same_values_and_starts_a_new_run(run, tmp_path):
     assert_same_values(run, expected(run, "q_values"))
     typed = [text for text in expected(run, "overrides") if not text.startswith("distributed")]
-    still = ["optimizer.lr=0", "total_steps=24", "eval.episodes=0"]
+    still = ["optimizer.lr=0", "total_steps=32", "eval.episodes=0"]
     assert train([*typed, *still, f"init_from={run}", f"run_dir={tmp_path / 'new'}"], quiet=True)["updates"] > 0
     assert summary(tmp_path / "new")["weights_sha256"] == summary(run)["weights_sha256"]
 

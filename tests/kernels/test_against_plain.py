@@ -9,19 +9,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dqn_runner import load_policy, train
-from dqn_runner.build import build_agent, build_network
-from dqn_runner.config.compose import compose
+from dqn_runner.build import build_network
 from dqn_runner.envs.spec import ACTION_MASK, Field, Spec
 from dqn_runner.kernels import mlp
 from dqn_runner.kernels.adam import KernelAdam
 from dqn_runner.kernels.layers import KernelImageInput, WideLinear, accelerate
 from dqn_runner.kernels.patches import PatchEncoder, distinct
 from dqn_runner.learning.gradient import Autograd
+from dqn_runner.learning.methods import make_agent
 from dqn_runner.learning.optimizer import Optimizer
 from dqn_runner.learning.values import TorchValues
 from dqn_runner.networks.inputs import ImageInput
 from dqn_runner.networks.weights import Weights
 from dqn_runner.replay.batch import Batch
+from dqn_runner.run.configure import compose
 
 GYM = ["env=gym", "env.id=CartPole-v1"]
 BASE = compose(GYM)
@@ -55,12 +56,12 @@ def random_batch(spec, size, rng):
 
 def networks(config, spec):
     torch.manual_seed(0)
-    agent = build_agent(config)
+    agent = make_agent(config.agent)
     return agent, build_network(config, spec, agent), build_network(config, spec, agent)
 
 
 def assert_same_gradient(fast, plain, batch):
-    for mine, theirs in zip(fast(batch), plain(batch), strict=True):
+    for mine, theirs in zip(fast(batch, 0)[:3], plain(batch, 0)[:3], strict=True):
         np.testing.assert_allclose(mine, theirs, rtol=1e-4, atol=1e-5)
     assert plain.flat.abs().max() > 1e-4
     torch.testing.assert_close(fast.flat, plain.flat, rtol=1e-3, atol=1e-5)
@@ -159,9 +160,9 @@ def test_mixed_precision_points_the_same_way():
     spec = Spec((SCREEN,), (ACTIONS,))
     agent, online, target = networks(configured({"hidden": [32]}), spec)
     weights, batch = Weights(online), random_batch(spec, 16, np.random.default_rng(0))
-    half, full = (Autograd(agent, online, target, weights, amp) for amp in (True, False))
-    half(batch)
-    full(batch)
+    half, full = (Autograd(agent, online, target, weights, amp=amp) for amp in (True, False))
+    half(batch, 0)
+    full(batch, 0)
     assert not torch.equal(half.flat, full.flat)
     assert torch.cosine_similarity(half.flat, full.flat, dim=0) > 0.99
 

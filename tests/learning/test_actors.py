@@ -39,7 +39,7 @@ def test_cvar_draws_a_level_for_each_episode(build):
     trainer = build("agent=cvar env.id=envs_for_tests:Counter-v0 agent.train_every=0")
     levels = []
     for step in range(1, 601):
-        levels.append(trainer.learner.actor.risk_levels[0])
+        levels.append(trainer.collector.actor.risk_levels[0])
         advance(trainer, step)
     levels = np.reshape(levels, (200, 3))
     assert (levels == levels[:, :1]).all()
@@ -51,7 +51,7 @@ def test_parameter_noise_is_drawn_at_each_episodes_start_on_the_dense_layers(bui
         "exploration=param_noise exploration.sigma=0.3 exploration.adapt_every=1000 agent.train_every=0",
         "env.id=envs_for_tests:Spaces-v0 env.kwargs.observation=tiny_image network.hidden=[64]",
     )
-    actor, online = trainer.learner.actor, copy.deepcopy(trainer.network.state_dict())
+    actor, online = trainer.collector.actor, copy.deepcopy(trainer.network.state_dict())
 
     def noise_after(step):
         advance(trainer, step)
@@ -81,7 +81,7 @@ def test_parameter_noise_grows_only_while_the_divergence_is_below_the_threshold(
         "exploration=param_noise exploration.sigma=0.01 exploration.adapt_every=5 num_envs=2",
         f"exploration.start={epsilon} exploration.end={epsilon}",
     )
-    actor = trainer.learner.actor
+    actor = trainer.collector.actor
     actor.values = lambda obs, state: np.zeros((len(state), 2))
     actor._perturbed[-1] = lambda obs, state: np.log([[9.0, 1.0]] * len(state))
     advance(trainer, 16)

@@ -5,13 +5,13 @@ import pytest
 import torch
 from run_tools import advance
 
-from dqn_runner.base.agent import pick
+from dqn_runner.extend import pick
 
 RECURRENT = "buffer=recurrent network.core_size=6 buffer.sequence.length=4 buffer.sequence.burn_in=3"
 
 
 def on_device(gradient, batch):
-    return gradient.transitions(gradient._move(batch))
+    return gradient.transitions(batch, 0)
 
 
 @pytest.mark.parametrize("envs", [1, 3, 8])
@@ -67,7 +67,7 @@ def test_the_loss_is_weighted_and_new_priorities_are_not(build, monkeypatch, com
 @pytest.mark.parametrize("core", ["lstm", "gru"])
 def test_a_replayed_sequence_has_the_values_seen_when_acting(build, core):
     trainer = build(RECURRENT, f"network.core={core} agent.train_every=0 num_envs=2 env.frame_stack=2 buffer.n_step=2")
-    actor, acted = trainer.learner.actor, {}
+    actor, acted = trainer.collector.actor, {}
     values = actor.values
 
     def recording(obs, *rest):
@@ -106,7 +106,7 @@ def test_padding_and_burn_in_add_no_loss(build):
             output, state = network({name: x}, state)
             outputs.append(output)
     loss = (pick(torch.cat(outputs), torch.from_numpy(batch.actions).long()) - 1).square().mean()
-    torch.testing.assert_close(gradient(batch)[0], loss.detach())
+    torch.testing.assert_close(gradient(batch, 0)[0], loss.detach())
     weights = trainer.learner.weights
     torch.testing.assert_close(weights.views(gradient.flat), list(torch.autograd.grad(loss, weights.parameters)))
 
@@ -129,9 +129,9 @@ def test_a_masked_actions_value_never_reaches_a_target(build, agent):
     trainer = build(masks, f"agent={agent} agent.double=false")
     advance(trainer, 12)
     learner, (batch, _) = trainer.learner, trainer.learner.memory.sample(16, 0)
-    before = float(learner.gradient(batch)[0])
+    before = float(learner.gradient(batch, 0)[0])
     bias = learner.target.state_dict()["head.linear.bias"].view(3, -1)
     bias[0, -1] += 50
-    assert float(learner.gradient(batch)[0]) == before
+    assert float(learner.gradient(batch, 0)[0]) == before
     bias[1, -1] += 50
-    assert float(learner.gradient(batch)[0]) != before
+    assert float(learner.gradient(batch, 0)[0]) != before

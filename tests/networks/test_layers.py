@@ -2,27 +2,27 @@ import pytest
 import torch
 from torch import nn
 
-from dqn_runner.networks.layers import Head, NoisyLinear
+from dqn_runner.extend import Stream
+from dqn_runner.networks.heads import LinearHead
+from dqn_runner.networks.layers import NoisyLinear
 from dqn_runner.networks.weights import Weights, sha256
 
 
 def test_dueling_by_hand():
-    head = Head(1, 3, 2, nn.Linear, dueling=True)
+    head = LinearHead(1, 3, 2, nn.Linear, dueling=True)
     head.linear.bias.data = torch.tensor([1.0, 0, 2, 0, 6, 3, 10, 20])
     assert head(torch.zeros(1, 1)).tolist() == [[[8, 19], [9, 19], [13, 22]]]
 
 
 def test_a_noisy_layer_equals_its_whole_noisy_matrix():
     torch.manual_seed(0)
-    layer, x = NoisyLinear(4, 3, sigma=0.5), torch.randn(5, 4)
+    layer, x = NoisyLinear(4, 3, sigma=0.5, stream=Stream()), torch.randn(5, 4)
     assert {*layer.weight_sigma.flatten().tolist(), *layer.bias_sigma.tolist()} == {0.25}
     nn.init.uniform_(layer.weight_sigma)
     nn.init.uniform_(layer.bias_sigma)
-    torch.manual_seed(1)
-    noise = torch.randn(7)
+    noise = Stream().normal(7)
     f = noise.sign() * noise.abs().sqrt()
     weight, bias = layer.weight + layer.weight_sigma * torch.outer(f[4:], f[:4]), layer.bias + layer.bias_sigma * f[4:]
-    torch.manual_seed(1)
     first = layer(x)
     torch.testing.assert_close(first, x @ weight.T + bias)
     assert not torch.equal(layer(x), first)
@@ -52,5 +52,5 @@ def test_rescale_maps_the_bounds_to_one(build, compile):
     head.weight.data.copy_(torch.eye(3, 2))
     head.bias.data.zero_()
     obs = {trainer.spec.fields[0].name: torch.tensor([[[-1.2, 0.07]], [[0.6, 0]]]).numpy()}
-    values = trainer.learner.actor.values(obs, trainer.learner.actor.state)
+    values = trainer.collector.actor.values(obs, trainer.collector.actor.state)
     assert values.ravel().tolist() == pytest.approx([-1, 1, 0, 1, 0, 0], abs=1e-6)

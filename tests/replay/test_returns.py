@@ -90,7 +90,9 @@ def test_a_rollout_bootstraps_at_its_own_end_and_at_time_limits():
                 ending = (Episode(0, t, env == 1, {}), frame(x=100 * env + 50)) if t == env else ()
                 rollout.add(env, 0, Step(frame(x=100 * env + t % 3), 2**t, t == env == 2, {}, *ending))
         assert rollout.full
-        assert rows_of(rollout.take()) == {
+        batch, continues = rollout.take()
+        assert continues.T.tolist() == [[1, 1, 0], [0, 1, 0], [1, 0, 0]]
+        assert rows_of(batch) == {
             *[(0, 0, 6, 0.125), (1, 0, 8, 0.25), (2, 0, 8, 0.5)],
             *[(100, 101, 2, 0.5), (150, 100, 8, 0.25), (102, 100, 8, 0.5)],
             *[(200, 202, 4, 0), (201, 202, 4, 0), (250, 200, 8, 0.5)],

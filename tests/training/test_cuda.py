@@ -38,9 +38,9 @@ def test_the_gradient_agrees_with_the_cpus(build, options):
     cpu, cuda = (build(options, f"device={device} compile=false buffer.n_step=5") for device in ("cpu", "cuda"))
     cpu.learner.learn = lambda *_: None
     advance(cpu, 10 if "a2c" in options else 40)
-    batch = cpu.learner.memory.take() if "a2c" in options else cpu.learner.memory.sample(16, 0)[0]
+    batch = cpu.learner.memory.take()[0] if "a2c" in options else cpu.learner.memory.sample(16, 0)[0]
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        found = [(*each.learner.gradient(batch), each.learner.gradient.flat) for each in (cpu, cuda)]
+        found = [(*each.learner.gradient(batch, 0)[:3], each.learner.gradient.flat) for each in (cpu, cuda)]
     torch.testing.assert_close(*found, rtol=1e-3, atol=1e-4, check_device=False)
 
 

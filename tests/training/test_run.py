@@ -96,10 +96,10 @@ def test_dropout_and_batch_norm_rest_while_acting_and_in_targets(build):
     advance(trainer, 30)
     learner, before = trainer.learner, sha256(trainer.network)
     assert trainer.network.state_dict()["encoder.module.1.running_mean"].any()
-    values = [learner.actor.values(trainer.pool.obs, learner.actor.state) for _ in range(5)]
+    values = [trainer.collector.actor.values(trainer.pool.obs, trainer.collector.actor.state) for _ in range(5)]
     assert (values == values[0]).all()
     assert sha256(trainer.network) == before
-    batch = learner.gradient._move(learner.memory.sample(32, 0)[0])
-    first, second = (learner.gradient.transitions(batch) for _ in range(2))
+    batch = learner.memory.sample(32, 0)[0]
+    first, second = (learner.gradient.transitions(batch, 0) for _ in range(2))
     assert not torch.equal(first.outputs, second.outputs)
     assert torch.equal(first.next_outputs, second.next_outputs)

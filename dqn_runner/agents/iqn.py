@@ -1,0 +1,63 @@
+"""IQN: the return's quantile function, learned at levels that are drawn afresh for each pass (Dabney et al., 2018).
+
+The head gives each action's quantiles, and then the levels τ that they are at.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from dqn_runner.agents.dqn import DQN
+from dqn_runner.base.agent import Loss
+from dqn_runner.base.batch import Transitions
+from dqn_runner.base.losses import pick, quantile_huber
+from dqn_runner.base.stream import Stream
+from dqn_runner.config.schema import Positive, PositiveCount
+
+
+class IQN(DQN):
+    class Settings(DQN.Settings):
+        quantiles: PositiveCount = 32
+        cosines: PositiveCount = 64
+        width: PositiveCount = 64
+        kappa: Positive = 1.0
+
+    config: Settings
+    adjustable_keys = ("kappa",)
+    unused_keys = ("loss", "squash")
+
+    def head_shape(self, num_actions: int) -> tuple[int, int]:
+        return num_actions, 2 * self.config.quantiles
+
+    def build_head(self, features: int, num_actions: int) -> nn.Module:
+        return QuantileHead(features, num_actions, self.config, self.random_stream)
+
+    def q_values(self, outputs: Tensor) -> Tensor:
+        return outputs[..., : self.config.quantiles].mean(dim=-1)
+
+    def loss(self, batch: Transitions) -> Loss:
+        next_quantiles, _ = self.bootstrap(batch).chunk(2, dim=1)
+        targets = batch.returns[:, None] + batch.discounts[:, None] * next_quantiles
+        quantiles, levels = pick(batch.outputs, batch.actions).chunk(2, dim=1)
+        losses = quantile_huber(quantiles, levels.detach(), targets, self.config.kappa)
+        return losses, losses.detach()
+
+
+class QuantileHead(nn.Module):
+    """Z(τ) = f(features ⊙ φ(τ)), with φ(τ) = ReLU(W·cos(πiτ) + b). Evaluation takes evenly spaced levels."""
+
+    def __init__(self, features: int, num_actions: int, config: IQN.Settings, stream: Stream) -> None:
+        super().__init__()
+        self.count, self.stream = config.quantiles, stream
+        self.embedding = nn.Linear(config.cosines, features)
+        self.dense = nn.Sequential(nn.Linear(features, config.width), nn.ReLU(), nn.Linear(config.width, num_actions))
+
+    def forward(self, features: Tensor) -> Tensor:
+        batch, device = len(features), features.device
+        if self.training:
+            levels = self.stream.uniform(batch, self.count, device=device)
+        else:
+            levels = (torch.arange(self.count, device=device)[None] + 0.5) / self.count
+        frequencies = torch.pi * torch.arange(1, self.embedding.in_features + 1, device=device)
+        embedded = self.embedding((levels[..., None] * frequencies).cos()).relu()
+        quantiles = self.dense(features[:, None] * embedded).transpose(1, 2)
+        return torch.cat([quantiles, levels[:, None].expand_as(quantiles)], dim=2)

@@ -1,0 +1,86 @@
+"""What a loss sees."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from torch import Tensor
+
+Inputs = Tensor | dict[str, Tensor]
+"""Observations as an encoder gets them: floats, with pixels in [0, 1] and categories one-hot. Several go by name."""
+
+
+class Transitions:
+    """A batch of steps. It looks the same whether they came from sequences, hindsight or n-step windows.
+
+    Outputs are `(steps, *head_shape)`. In a run, a field is computed when it is first read, so one that a loss never
+    reads costs nothing. The fields in `_fields` also behave as a named tuple's do.
+    """
+
+    outputs: Tensor  # the online network's, at the step; the only ones with a gradient
+    actions: Tensor
+    returns: Tensor  # Σ γ^k r
+    discounts: Tensor  # γ^m, or 0 after a true end
+    next_outputs: Tensor  # the target network's, m steps on
+    next_choice: Tensor  # those that choose the next action: the online network's with `double`, else the same
+    mask: Tensor | None  # the actions allowed at the step
+    next_mask: Tensor | None
+
+    target_outputs: Tensor  # the target network's, at the step itself
+    obs: Inputs
+    next_obs: Inputs
+    online_network: Callable[[Inputs], Tensor]  # with a gradient
+    target_network: Callable[[Inputs], Tensor]
+    step: Tensor  # env steps so far
+
+    _fields = ("outputs", "actions", "returns", "discounts", "next_outputs", "next_choice", "mask", "next_mask")
+
+    def __init__(
+        self,
+        outputs: Tensor,
+        actions: Tensor,
+        returns: Tensor,
+        discounts: Tensor,
+        next_outputs: Tensor,
+        next_choice: Tensor,
+        mask: Tensor | None = None,
+        next_mask: Tensor | None = None,
+        **others: Any,
+    ) -> None:
+        """For a test, give any of the other fields by name."""
+        values = outputs, actions, returns, discounts, next_outputs, next_choice, mask, next_mask
+        _check_names(others)
+        for name, value in (*zip(self._fields, values, strict=True), *others.items()):
+            setattr(self, name, value)
+
+    def _replace(self, **changes: Any) -> "Transitions":
+        """A batch with these fields changed. The others, the outputs among them, stay as they are."""
+        _check_names(changes)
+        return _Changed(self, changes)
+
+    def _asdict(self) -> dict[str, Any]:
+        return dict(zip(self._fields, self, strict=True))
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter([getattr(self, name) for name in self._fields])
+
+    def __getitem__(self, index: int | slice) -> Any:
+        return tuple(self)[index]
+
+    def __len__(self) -> int:
+        return len(self._fields)
+
+
+class _Changed(Transitions):
+    def __init__(self, original: Transitions, changes: dict[str, Any]) -> None:
+        self._original = original
+        for name, value in changes.items():
+            setattr(self, name, value)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_original"), name)
+
+
+def _check_names(fields: dict[str, Any]) -> None:
+    for name in fields:
+        if name not in Transitions.__annotations__:
+            raise ValueError(f"a batch has no field '{name}'")

@@ -1,0 +1,90 @@
+"""What an agent's choices of memory, target and actor rule out, or leave unread."""
+
+from collections.abc import Iterator
+
+from dqn_runner.base.agent import Agent, defined_in
+from dqn_runner.config.effects import Rule
+from dqn_runner.config.schema import Config
+from dqn_runner.errors import InputError
+
+_REPLAY = (
+    *("buffer.capacity", "checkpoint.replay"),
+    *("agent.batch_size", "agent.learning_starts", "agent.train_every", "agent.updates"),
+)
+_TARGET = ("agent.target_every", "agent.target_tau", "agent.double")
+
+
+def check_agent(config: Config, agent: Agent) -> list[str]:
+    """Refuse what this agent cannot do. Returns warnings about what it can, but is unlikely to be meant."""
+    name, settings, warnings = _name(config), config.agent, []
+    if agent.uses_rollouts:
+        _check_rollouts(config, agent, name)
+    if agent.samples_actions:
+        _check_sampling(config, name)
+    agent.check_config(config)
+    if not agent.uses_rollouts:
+        if settings.learning_starts >= config.total_steps:
+            warnings.append(
+                f"agent.learning_starts={settings.learning_starts} is not below total_steps={config.total_steps}: "
+                "the run ends during its warm-up and learns nothing."
+            )
+        if not settings.train_every:
+            warnings.append("agent.train_every=0 turns learning off.")
+    elif config.num_envs * config.buffer.n_step > config.total_steps:
+        warnings.append(
+            f"A rollout of num_envs x buffer.n_step = {config.num_envs * config.buffer.n_step} steps is longer than "
+            f"total_steps={config.total_steps}: the run learns nothing."
+        )
+    if agent.uses_target_network and not settings.target_every:
+        warnings.append("agent.target_every=0: the target network keeps its first weights.")
+    return warnings
+
+
+def idle_rules(config: Config, agent: Agent) -> Iterator[Rule]:
+    """A user's class may read any key under `agent`, unless it takes its loss as it is from a class that says not."""
+    name, own = _name(config), config.agent.target is not None
+    rules: list[Rule] = []
+    if agent.uses_rollouts:
+        rules.append((_REPLAY, f"with {name}, which has no replay"))
+    if not agent.uses_target_network:
+        rules.append((_TARGET, f"with {name}, which has no target network"))
+    if agent.samples_actions:
+        rules.append((("exploration",), f"with {name}, which explores by sampling its policy"))
+    else:
+        rules.append((("eval.deterministic",), "without agent=a2c"))
+    for keys, why in rules:
+        yield tuple(key for key in keys if not (own and key.startswith("agent."))), why
+    declarer = defined_in(agent, "unused_keys")
+    if all(issubclass(declarer, defined_in(agent, method)) for method in ("loss", "target") if hasattr(agent, method)):
+        yield tuple(f"agent.{key}" for key in agent.unused_keys), f"with {name}, whose loss does not read it"
+
+
+def _name(config: Config) -> str:
+    return f"agent={config.agent.name}" if config.agent.target is None else config.agent.target
+
+
+def _check_rollouts(config: Config, agent: Agent, name: str) -> None:
+    if replayed := [option for option in config.buffer.options if option != "nstep"]:
+        raise InputError(
+            f"{name} learns from fresh rollouts and has no replay, so buffer={replayed[0]} cannot apply. "
+            "Use buffer=uniform, or an agent with a replay, such as dqn."
+        )
+    if config.buffer.preload:
+        raise InputError(f"{name} has no replay, so it cannot learn from buffer.preload. Use an agent such as dqn.")
+    if config.network.core:
+        raise InputError(f"network.core needs buffer=recurrent, which {name} cannot use. Try env.frame_stack.")
+    if (minibatches := agent.rollout_passes()[1]) > (steps := config.num_envs * config.buffer.n_step):
+        raise InputError(
+            f"{name} cannot cut a rollout of {steps} steps into {minibatches} minibatches. "
+            "Lower agent.minibatches, or raise num_envs or buffer.n_step."
+        )
+
+
+def _check_sampling(config: Config, name: str) -> None:
+    if config.exploration.name in ("noisy", "param_noise"):
+        raise InputError(
+            f"{name} explores by sampling its policy, so exploration={config.exploration.name} cannot apply. "
+            "Leave it out, and tune agent.entropy."
+        )
+    if config.network.dueling:
+        raise InputError(f"network.dueling splits Q-values, and {name} has none. Set network.dueling=false.")

@@ -1,0 +1,42 @@
+"""Playing: the actor chooses, the envs step, and the memory keeps what happened."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from dqn_runner.envs.pool import EnvPool
+from dqn_runner.envs.spec import Step
+from dqn_runner.learning.actors import Actor
+from dqn_runner.replay.buffer import Replay
+from dqn_runner.replay.rollout import Rollout
+
+
+class Collector:
+    def __init__(self, pool: EnvPool, actor: Actor, memory: Replay | Rollout) -> None:
+        self.pool, self.actor, self.memory = pool, actor, memory
+        self._no_states = [None] * pool.num_envs
+
+    def begin_episode(self, env: int) -> None:
+        self.memory.begin(env, self.pool.frames[env])
+        self.actor.begin_episode(env)
+
+    def collect(self, step: int) -> list[Step]:
+        """One step of every env. `step` is the run's count before it."""
+        actor = self.actor
+        states: Any = actor.state.copy() if actor.state.size else self._no_states
+        actions = actor.act(self.pool.obs, step)
+        steps = self.pool.step(actions)
+        for env, result in enumerate(steps):
+            self.memory.add(env, actions[env], result, states[env])
+            if result.episode is not None:
+                actor.begin_episode(env)
+        return steps
+
+    def metrics(self, step: int) -> dict[str, float]:
+        return {**self.actor.metrics(step), **self.memory.metrics()}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"actor": self.actor.state_dict(), "memory": self.memory.state_dict()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.actor.load_state_dict(state["actor"])
+        self.memory.load_state_dict(state["memory"])

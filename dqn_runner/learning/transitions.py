@@ -1,0 +1,120 @@
+"""A batch as a loss sees it. Each network runs when its outputs are first read."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from dqn_runner.base.batch import Inputs, Transitions
+from dqn_runner.envs.spec import ACTION_MASK
+from dqn_runner.errors import RunError, did_you_mean
+from dqn_runner.networks.network import Network
+from dqn_runner.replay.batch import Batch
+
+_COMPUTED = ("outputs", "target_outputs", "next_outputs", "next_choice", "obs", "next_obs")
+
+
+@dataclass(frozen=True)
+class Networks:
+    online: Network
+    target: Network
+    double: bool  # the online network chooses the next action
+    amp: bool
+    device: torch.device
+    agent_name: str
+
+    @contextmanager
+    def running(self, gradient: bool) -> Iterator[None]:
+        """The loss's own `no_grad` must not decide what a field holds for whoever reads it next."""
+        autocast = torch.autocast(self.device.type, torch.bfloat16, enabled=self.amp, cache_enabled=False)
+        with autocast, torch.set_grad_enabled(gradient):
+            yield
+
+
+class Steps(Transitions):
+    """Single steps. The batch's observations are theirs, and then those that they bootstrap from."""
+
+    def __init__(self, networks: Networks, batch: Batch[Tensor], step: Tensor) -> None:
+        self._networks, self._batch, self.step = networks, batch, step
+        self.actions, self.returns, self.discounts = batch.actions.long(), batch.returns, batch.discounts
+        self._now, self._next = self._places()
+        mask = batch.obs.get(ACTION_MASK)
+        self.mask, self.next_mask = (None, None) if mask is None else (mask[self._now, 0], mask[self._next, 0])
+
+    def __getattr__(self, name: str) -> Any:
+        """`functools.cached_property` would do, but `torch.compile` cannot trace its lock."""
+        if name not in _COMPUTED:
+            raise AttributeError(f"a batch has no field '{name}'.{did_you_mean(name, Transitions.__annotations__)}")
+        value = getattr(self, f"_compute_{name}")()
+        setattr(self, name, value)
+        return value
+
+    def _places(self) -> tuple[Any, Any]:
+        return slice(len(self.actions)), slice(len(self.actions), None)
+
+    def _stored(self, places: Any) -> dict[str, Tensor]:
+        return {name: x[places] for name, x in self._batch.obs.items()}
+
+    def _run(self, network: Network, next: bool, gradient: bool = False) -> Tensor:
+        with self._networks.running(gradient):
+            return network(self._stored(self._next if next else self._now))[0]
+
+    def _compute_outputs(self) -> Tensor:
+        return self._run(self._networks.online, next=False, gradient=True)
+
+    def _compute_target_outputs(self) -> Tensor:
+        return self._run(self._networks.target, next=False)
+
+    def _compute_next_outputs(self) -> Tensor:
+        return self._run(self._networks.target, next=True)
+
+    def _compute_next_choice(self) -> Tensor:
+        return self._run(self._networks.online, next=True) if self._networks.double else self.next_outputs
+
+    def _compute_obs(self) -> Inputs:
+        return self._networks.online.encoder.as_inputs(self._stored(self._now))
+
+    def _compute_next_obs(self) -> Inputs:
+        return self._networks.online.encoder.as_inputs(self._stored(self._next))
+
+    def online_network(self, inputs: Inputs) -> Tensor:  # type: ignore[override]
+        with self._networks.running(torch.is_grad_enabled()):
+            return self._networks.online.on_inputs(inputs)
+
+    def target_network(self, inputs: Inputs) -> Tensor:  # type: ignore[override]
+        with self._networks.running(False):
+            return self._networks.target.on_inputs(inputs)
+
+
+class SequenceSteps(Steps):
+    """The steps of sequences. A network is unrolled once, and serves both ends of each step."""
+
+    def _places(self) -> tuple[Any, Any]:
+        assert self._batch.sequences is not None
+        self._sequences = sequences = self._batch.sequences
+        self._unrolled: dict[Network, Tensor] = {}
+        first = sequences.burn_in.sum()
+        return first + sequences.now, first + sequences.next
+
+    def _run(self, network: Network, next: bool, gradient: bool = False) -> Tensor:
+        sequences = self._sequences
+        if network not in self._unrolled:
+            with self._networks.running(network is self._networks.online):
+                self._unrolled[network] = network.unroll(self._batch.obs, *sequences[:3])
+        with torch.set_grad_enabled(gradient):
+            return self._unrolled[network].index_select(0, sequences.next if next else sequences.now)
+
+    def online_network(self, inputs: Inputs) -> Tensor:  # type: ignore[override]
+        raise self._refusal("online_network")
+
+    def target_network(self, inputs: Inputs) -> Tensor:  # type: ignore[override]
+        raise self._refusal("target_network")
+
+    def _refusal(self, name: str) -> RunError:
+        return RunError(
+            f"{self._networks.agent_name} calls batch.{name}, but with buffer=recurrent an observation has no outputs "
+            "apart from its sequence. Leave recurrent out, and try env.frame_stack."
+        )

@@ -1,0 +1,83 @@
+"""From features to `(batch, actions, width)` outputs."""
+
+import torch
+from torch import Tensor, nn
+
+from dqn_runner.base.agent import Agent, defined_in
+from dqn_runner.errors import InputError
+from dqn_runner.networks.layers import Linear
+from dqn_runner.system.targets import class_name
+
+
+class Head(nn.Module):
+    """With `dueling`, Q = V + A - mean(A); V is one more row after the actions'."""
+
+    dueling: bool
+
+    def rows(self, features: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def forward(self, features: Tensor) -> Tensor:
+        outputs = self.rows(features)
+        if not self.dueling:
+            return outputs
+        advantage, value = outputs.split([outputs.shape[1] - 1, 1], dim=1)
+        return advantage + (value - advantage.mean(dim=1, keepdim=True))
+
+
+class LinearHead(Head):
+    def __init__(self, inputs: int, rows: int, width: int, linear: Linear, dueling: bool) -> None:
+        super().__init__()
+        self.shape, self.dueling = (rows + dueling, width), dueling
+        self.linear = linear(inputs, (rows + dueling) * width)
+
+    def rows(self, features: Tensor) -> Tensor:
+        return self.linear(features).view(-1, *self.shape)
+
+
+class OwnHead(Head):
+    """What an agent's `build_head` gave."""
+
+    def __init__(self, module: nn.Module, dueling: bool) -> None:
+        super().__init__()
+        self.module, self.dueling = module, dueling
+
+    def rows(self, features: Tensor) -> Tensor:
+        return self.module(features)
+
+
+def make_head(agent: Agent, features: int, num_actions: int, linear: Linear, dueling: bool) -> Head:
+    name, shape = class_name(agent), agent.head_shape(num_actions)
+    if not (isinstance(shape, tuple | list) and len(shape) == 2 and min(shape) > 0):
+        raise InputError(f"{name}.head_shape returned {shape!r}. It must be two counts, as in (num_actions, 1).")
+    rows, width = shape
+    if defined_in(agent, "build_head") is Agent:
+        return LinearHead(features, rows, width, linear, dueling)
+
+    module = agent.build_head(features, num_actions + dueling)
+    if not isinstance(module, nn.Module):
+        raise InputError(f"{name}.build_head returned {type(module).__name__}. It must return a torch.nn.Module.")
+    head = OwnHead(module, dueling)
+    if linear is not nn.Linear:
+        _replace_dense_layers(head, linear)
+    try:
+        with torch.no_grad():
+            found = tuple(head.eval().rows(torch.zeros(2, features)).shape)
+    except Exception as error:
+        raise InputError(
+            f"The head of {name} fails on features of (batch, {features}): {type(error).__name__}: {error}"
+        ) from error
+    if found != (wanted := (2, rows + dueling, width)):
+        extra = " With network.dueling, build_head is asked for one more action, and must give one more row." * dueling
+        raise InputError(f"The head of {name} gives {found} for a batch of 2, but head_shape asks for {wanted}.{extra}")
+    return head
+
+
+def _replace_dense_layers(head: nn.Module, linear: Linear) -> None:
+    """The new layers keep the weights that the head gave the old ones."""
+    for parent in list(head.modules()):
+        for name, layer in parent.named_children():
+            if type(layer) is nn.Linear:
+                replacement = linear(layer.in_features, layer.out_features)
+                replacement.weight, replacement.bias = layer.weight, layer.bias
+                setattr(parent, name, replacement)
