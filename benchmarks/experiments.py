@@ -92,6 +92,17 @@ TABLES = [
         {"Best evaluation": summary("best_eval_return_mean")},
     ),
     Table(
+        "methods",
+        "IQN, Munchausen and PQN",
+        "Only the agent is chosen. The final policy on 100 fresh episodes.",
+        [
+            Row(f"{env}-{agent}", f"env={env} agent={agent}", 3, panel)
+            for env, panel in (("cartpole", "CartPole"), ("acrobot", "Acrobot"))
+            for agent in ("iqn", "munchausen", "pqn")
+        ],
+        {"Return": fresh("--episodes 100")},
+    ),
+    Table(
         "replay",
         "Hindsight and recurrence",
         "The final policy on 300 fresh episodes. Bit-flip has 15 bits; on the memory task, chance is 50%.",

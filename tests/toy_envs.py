@@ -104,3 +104,23 @@ class Everything(gym.Env):
         self.t += 1
         ended = self.np_random.random() < 0.2
         return self.observe(), action - 1.0, ended, self.t == 6, {"hindsight_mission": "c"}
+
+
+@registered
+class Screens(gym.Env):
+    """A bright dot that moves over a dark screen."""
+
+    observation_space = spaces.Box(0, 255, (40, 40), np.uint8)
+    action_space = spaces.Discrete(2)
+
+    def observe(self):
+        screen = np.zeros((40, 40), np.uint8)
+        screen[tuple(self.np_random.integers(36, size=2))] = 255
+        return screen
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.observe(), {}
+
+    def step(self, action):
+        return self.observe(), float(action), self.np_random.random() < 0.1, False, {}

@@ -10,8 +10,7 @@ from torch import Tensor
 from dqn_runner.base.agent import Agent
 from dqn_runner.base.batch import Transitions
 from dqn_runner.base.stream import to_device
-from dqn_runner.errors import RunError
-from dqn_runner.learning.mistakes import checked_loss
+from dqn_runner.learning.mistakes import OwnClassFailed, checked_loss
 from dqn_runner.learning.transitions import Networks, SequenceSteps, Steps
 from dqn_runner.networks.network import Network
 from dqn_runner.networks.weights import Weights
@@ -60,7 +59,9 @@ class Autograd:
             gradients = torch.autograd.grad(loss, self._parameters, allow_unused=True, materialize_grads=True)
         except RuntimeError as error:
             advice = "" if loss.requires_grad else " It must depend on batch.outputs or batch.online_network."
-            raise RunError(f"The loss of {self._networks.agent_name} has no gradient: {error}.{advice}") from error
+            raise OwnClassFailed(
+                f"The loss of {self._networks.agent_name} has no gradient: {error}.{advice}"
+            ) from error
         torch._foreach_copy_(self._views, gradients)
         return loss.detach(), q, errors, metrics
 

@@ -21,8 +21,12 @@ from dqn_runner.system.targets import class_name
 _LIBRARIES = ("dqn_runner.", "torch.")
 
 
+class OwnClassFailed(RunError):
+    """A user's agent or module raised, or gave what it must not."""
+
+
 @contextmanager
-def naming_own_classes(kind: type[RunnerError] = RunError) -> Iterator[None]:
+def naming_own_classes(kind: type[RunnerError] = OwnClassFailed) -> Iterator[None]:
     """Raise as `kind`, with its class and method, an exception that passed through a user's agent or module."""
     try:
         yield
@@ -66,7 +70,7 @@ def check_values(agent: Agent, network: Network, num_actions: int) -> None:
 def checked_loss(result: Any, steps: int, prioritized: bool, agent: str) -> tuple[Tensor, Tensor, dict[str, Any]]:
     """What `Agent.loss` returned, as each step's loss and error, and metrics without a gradient."""
     if not (isinstance(result, tuple | list) and len(result) in (2, 3) and all(map(torch.is_tensor, result[:2]))):
-        raise RunError(
+        raise OwnClassFailed(
             f"{agent}.loss must return two tensors, each step's loss and its error, and may add a dict of metrics."
         )
     losses, errors = (x[:, 0] if x.shape == (steps, 1) else x for x in result[:2])
@@ -74,11 +78,13 @@ def checked_loss(result: Any, steps: int, prioritized: bool, agent: str) -> tupl
         if values.shape != (steps,):
             message = f"{agent}.loss gives {what} of shape {tuple(values.shape)}, not one for each step: {(steps,)}."
             if prioritized or (values is losses and values.ndim):
-                raise RunError(f"{message} Look for a mean over the batch, or for shapes that were broadcast.")
+                raise OwnClassFailed(f"{message} Look for a mean over the batch, or for shapes that were broadcast.")
             _warn(f"{message} That cannot work with buffer=prioritized.")
     metrics = result[2] if len(result) == 3 else {}
     if not isinstance(metrics, Mapping):
-        raise RunError(f"The third value of {agent}.loss must be a dict of scalars by name, not {_shape(metrics)}.")
+        raise OwnClassFailed(
+            f"The third value of {agent}.loss must be a dict of scalars by name, not {_shape(metrics)}."
+        )
     return losses, errors.detach(), {name: _scalar(name, value, agent) for name, value in metrics.items()}
 
 
@@ -88,7 +94,7 @@ def _scalar(name: str, value: Any, agent: str) -> Tensor | float:
         return value.detach().float().reshape(())
     if isinstance(value, Real):
         return float(value)
-    raise RunError(f"The metric '{name}' of {agent}.loss must be one number, not {_shape(value)}. Give its mean.")
+    raise OwnClassFailed(f"The metric '{name}' of {agent}.loss must be one number, not {_shape(value)}. Give its mean.")
 
 
 def _shape(value: Any) -> Any:

@@ -14,6 +14,7 @@ from dqn_runner.errors import Interrupted, RunError
 from dqn_runner.evaluation.periodic import Evaluator
 from dqn_runner.evaluation.policy import pack_policy
 from dqn_runner.learning.loop import Finished, Trainer
+from dqn_runner.learning.mistakes import OwnClassFailed
 from dqn_runner.learning.schedules import crossed
 from dqn_runner.networks.weights import all_finite, sha256
 from dqn_runner.run.callbacks import CallbackFailed, Callbacks, RunHandle
@@ -85,6 +86,10 @@ class Supervisor:
         except (Interrupted, CallbackFailed):
             with suppress(CallbackFailed):
                 self._checkpoint(stop)
+            raise
+        except OwnClassFailed:  # in mid-update, where a checkpoint would not resume exactly
+            if trainer.updates and all_finite(trainer.network):
+                self._snapshot(stop)
             raise
         self._checkpoint(stop)  # before the closing evaluation, which is no part of an extended run
         if config.eval.episodes:

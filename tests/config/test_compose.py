@@ -131,3 +131,17 @@ def test_plain_hydra_composes_the_same_config():
     typed = ["env=breakout", "buffer=[prioritized,nstep]", "agent=qr", "total_steps=1e6"]
     with hydra.initialize_config_module("dqn_runner.conf", version_base="1.3"):
         assert validate(hydra.compose("config", typed)) == compose(typed)
+
+
+@pytest.mark.parametrize(
+    ("preset", "published"),
+    [
+        ("nature", {"exploration.points": [[0, 1], [1_000_000, 0.1]], "env.sticky": 0}),
+        ("rainbow", {"env.sticky": 0, "eval.epsilon": 0, "buffer.priority.beta_steps": 50_000_000}),
+        ("r2d2", {"agent.batch_size": 64, "agent.loss": "mse", "agent.max_grad_norm": 40, "eval.epsilon": 0.001}),
+        ("r2d2", {"agent.train_every": 320, "agent.target_every": 2500 * 320, "optimizer.eps": 1e-3 / 80}),
+    ],
+)
+def test_a_preset_on_atari_has_its_references_settings(preset, published):
+    found = flatten(compose(["env=pong", f"preset={preset}"]).to_dict())
+    assert {key: found[key] for key in published} == published

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -81,8 +82,9 @@ def rows(folder):
         [*REPLAY, "buffer=[prioritized,nstep]", "num_envs=3", "exploration=noisy"],
         [*REPLAY, "env=bitflip", "buffer=[her,recurrent,compressed]", "network.core_size=8"],
         ["agent=a2c"],
+        ["agent=pqn", "num_envs=2", "buffer.n_step=8"],
     ],
-    ids=["prioritized", "her", "a2c"],
+    ids=["prioritized", "her", "a2c", "pqn"],
 )
 def test_one_sync_worker_equals_the_plain_run(options):
     plain = run(*options, "total_steps=333")
@@ -158,3 +160,14 @@ def test_a_workspace_carries_the_users_modules_and_nothing_else(tmp_path, monkey
     monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path)])
     __import__("maze_pack")
     assert sorted(map(str, Workspace.here(same_machine=False).files)) == carried
+
+
+def test_callbacks_run_on_the_server_and_resume_exactly():
+    options = [*REPLAY, "distributed=sync", "distributed.round_steps=20", "agent=munchausen", "log_every=40"]
+    options.append("callbacks=[{_target_:own_methods.Tally}]")
+    whole = run(*options, "total_steps=240", "run_dir=whole")
+    run(*options, "total_steps=120", "run_dir=cut")
+    train(["resume=cut", "total_steps=240"], quiet=True)
+    assert rows(Path("cut")) == rows(Path("whole"))
+    assert 2 * sum("tally" in row for row in rows(Path("cut"))) == len(rows(Path("cut")))
+    assert int(Path("cut/tally.txt").read_text()) == whole["episodes"] > 0

@@ -4,8 +4,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from replay_tools import frame, make_replay, numbers_spec, play, table
+from run_tools import advance
 
 from dqn_runner.envs.spec import Field
+from dqn_runner.envs.tasks import BitFlip
 from dqn_runner.replay.hindsight import EnvDescriber, GoalHindsight, MissionHindsight
 
 
@@ -106,3 +108,11 @@ def test_the_n_step_table_of_a_failed_mission(k, mission, expected):
     play(replay, [frame(x=x, mission=7) for x in range(1, 6)], info={"hindsight_mission": "8"})
     assert table(replay) == expected
     assert (replay.sample(50, 0)[0].obs["mission"] == mission).all()
+
+
+@pytest.mark.parametrize(("clip", "least"), [("true", -1), ("false", -5)])
+def test_relabelled_rewards_are_clipped_as_real_ones_are(build, monkeypatch, clip, least):
+    monkeypatch.setattr(BitFlip, "compute_reward", lambda self, got, wanted, info: -5.0 * (got != wanted).any(axis=-1))
+    trainer = build(f"env.id=dqn_runner/BitFlip-v0 env.kwargs.bits=5 buffer=her env.clip_rewards={clip}")
+    advance(trainer, 20)
+    assert set(trainer.learner.memory.sample(200, 0)[0].returns) == {least, 0}

@@ -31,3 +31,9 @@ class Faulty(CartPoleEnv):
 
 
 gymnasium.register("Faulty-v0", Faulty, max_episode_steps=50)
+
+
+class StopEarly:
+    def on_metrics(self, run, metrics):
+        if run.step >= 100 * run.config.seed:
+            run.stop()

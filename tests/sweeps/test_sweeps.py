@@ -201,3 +201,9 @@ def test_a_stopped_search_resumes_to_the_same_trials(work):
 def test_failed_trials_do_not_stop_a_search(work):
     args = ["-m", *SMALL, "hydra/sweeper=optuna", "env.kwargs.fault=raise", "seed=range(9)", "hydra.sweeper.n_trials=2"]
     assert "0 of 2 jobs finished, 2 failed" in work.run(*args, status=1)[0]
+
+
+def test_callbacks_run_in_each_job(work):
+    callback = "callbacks=[{_target_:faulty_env.StopEarly}]"
+    work.run("-m", *SMALL, "seed=1,2", "agent=munchausen", callback, *PARALLEL, "hydra.sweep.dir=sweep")
+    assert [work.summary(f"sweep/{job}")["steps"] for job in (0, 1)] == [100, 200]

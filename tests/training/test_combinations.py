@@ -11,7 +11,7 @@ from run_tools import advance, run, series, settings
 from dqn_runner.cli.run import main
 
 CHOICES = (
-    [f"agent={name}" for name in ("dqn", "c51", "qr", "cvar", "a2c")],
+    [f"agent={name}" for name in ("dqn", "c51", "qr", "cvar", "a2c", "iqn", "munchausen", "pqn")],
     [f"exploration={name}" for name in ("linear", "piecewise", "exponential", "constant", "noisy", "param_noise")],
     [f"buffer={name}" for name in ("uniform", "prioritized", "nstep", "her", "learned_her", "recurrent", "compressed")],
     [f"network={name}" for name in ("auto", "mlp", "nature", "small_cnn", "impala")],
@@ -19,11 +19,13 @@ CHOICES = (
     ["env.kwargs.goals=false", "env.kwargs.goals=true"],
     ["network.dueling=false", "network.dueling=true"],
 )
-NOT_FOR_A2C = [
-    *(f"buffer={name}" for name in ("prioritized", "her", "learned_her", "recurrent", "compressed")),
-    *("exploration=noisy", "exploration=param_noise", "network.dueling=true"),
-]
-CLASHES = {("buffer=learned_her", "env.kwargs.goals=true"), *(("agent=a2c", other) for other in NOT_FOR_A2C)}
+REPLAYS = [f"buffer={name}" for name in ("prioritized", "her", "learned_her", "recurrent", "compressed")]
+NOT_FOR_A2C = [*REPLAYS, "exploration=noisy", "exploration=param_noise", "network.dueling=true"]
+CLASHES = {
+    ("buffer=learned_her", "env.kwargs.goals=true"),
+    *(("agent=a2c", other) for other in NOT_FOR_A2C),
+    *(("agent=pqn", other) for other in REPLAYS),
+}
 EVERYTHING = "env.id=toy_envs:Everything-v0 env.action_mask=true num_envs=2 network.core_size=4 buffer.n_step=2"
 
 
@@ -61,7 +63,7 @@ def test_mixed_precision_trains_and_evaluates_under_masks(tmp_path, options):
     assert series(tmp_path, "grad_norm")[-1][1] > 0
 
 
-@pytest.mark.parametrize("options", ["agent=c51 network.dueling=true", "agent=cvar exploration=noisy"])
+@pytest.mark.parametrize("options", ["agent=c51 network.dueling=true", "agent=iqn exploration=noisy"])
 def test_the_loss_compiles_as_one_graph(tmp_path, monkeypatch, options):
     """CUDA graphs need that. This backend traces the loss, and generates no code."""
     compile, masked = torch.compile, "env.id=envs_for_tests:Masked-v0 env.action_mask=true"
@@ -99,6 +101,11 @@ def test_each_space_trains_and_its_encoder_is_printed(tmp_path, capsys, env, pri
     ("options", "reason"),
     [
         *((f"agent=a2c {other}", other.removesuffix("=true")) for other in NOT_FOR_A2C),
+        ("agent=pqn buffer=prioritized", "has no replay"),
+        ("agent=pqn num_envs=1 buffer.n_step=2 agent.minibatches=3", "cannot cut a rollout of 2 steps"),
+        ("agent=munchausen agent.clip=1", "agent.clip cannot take 1"),
+        ("agent.temperature=1", "only exists with agent=munchausen"),
+        ("env=pong env.id=ALE/Pong-v5 preset=r2d2 agent=c51", "cannot hold them"),
         ("buffer=her", "needs goals"),
         ("buffer=learned_her env.id=dqn_runner/BitFlip-v0", "Use an env with a mission"),
         ("buffer=[her,learned_her]", "Choose one"),

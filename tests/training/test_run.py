@@ -5,7 +5,7 @@ import pytest
 import torch
 from run_tools import advance, assert_same_run, checkpoints, resume, run, series, settings, stopped, summary
 
-from dqn_runner import load_policy
+from dqn_runner import load_policy, train
 from dqn_runner.cli.run import main
 from dqn_runner.errors import InputError
 from dqn_runner.networks.weights import all_finite, sha256
@@ -103,3 +103,11 @@ def test_dropout_and_batch_norm_rest_while_acting_and_in_targets(build):
     first, second = (learner.gradient.transitions(batch, 0) for _ in range(2))
     assert not torch.equal(first.outputs, second.outputs)
     assert torch.equal(first.next_outputs, second.next_outputs)
+
+
+def test_init_from_builds_the_saved_network_unless_one_is_typed(tmp_path):
+    first = run(tmp_path / "first", "agent=qr agent.quantiles=3 network.dueling=true env.frame_stack=2")
+    typed = ["env=cartpole", "agent=qr", f"init_from={tmp_path / 'first'}", "total_steps=1", "eval.episodes=0"]
+    assert train([*typed, f"run_dir={tmp_path / 'a'}"], quiet=True)["weights_sha256"] == first["weights_sha256"]
+    with pytest.raises(InputError, match="do not fit this network"):
+        train([*typed, "network.hidden=[9]", f"run_dir={tmp_path / 'b'}"], quiet=True)
