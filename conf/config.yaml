@@ -32,7 +32,14 @@ env:
   name: custom
   id: ???
   kwargs: {}
-  wrappers: []            # entries with a _target_, each called with the env and its other keys
+  wrappers: []            # part of the task: entries with a _target_, each called with the env and its other keys
+  train_wrappers: []      # the same, for learning aids that change rewards. No score includes them
+  actions: null           # a list of the actions to choose from, as the env takes them
+  action_bins: 0          # or this many evenly spaced values on each axis of a Box
+  read_as: auto           # how a Box is read: auto, vector, image, pixels or codes; or one of those for each field
+  check_bounds: true      # stop at an observation far outside its space; false: only warn
+  legacy: false           # the id belongs to the old gym package
+  episodic: false         # the env keeps nothing between episodes, so a resume replays only the open one
   frame_stack: ${tuned:1}
   max_episode_steps: null # null: the env's own limit; 0: none
   action_mask: false      # obey info["action_mask"]
@@ -48,6 +55,7 @@ network:
   dueling: ${tuned:false}
   layer_norm: ${tuned:false}
   rescale: ${tuned:false} # map bounded vector observations to [-1, 1]
+  normalize: ${tuned:false}  # standardise vector observations by their running mean and deviation
   core: null              # lstm or gru, with buffer=recurrent (null means lstm there)
   core_size: ${tuned:128}
 
@@ -114,6 +122,7 @@ eval:
   max_steps: ${tuned:10000}  # the cap on one episode
   video: false            # an episode beside its Q-values, at each evaluation
   deterministic: true     # A2C: the likeliest action, not a sampled one
+  env: {}                 # keys of env that differ in evaluation: eval.env.kwargs.size=12
 
 checkpoint:
   every: ${tuned:25000}

@@ -12,11 +12,11 @@ from dqn_runner.agents.dqn import DQN
 from dqn_runner.base.agent import Agent, defined_in
 from dqn_runner.base.stream import Stream
 from dqn_runner.config.schema import Config, NetworkConfig
-from dqn_runner.envs.goals import goal_functions
+from dqn_runner.envs.goals import GoalFunctions
 from dqn_runner.envs.pool import EnvPool
 from dqn_runner.envs.spaces import tokenize
 from dqn_runner.envs.spec import MISSION, Spec
-from dqn_runner.errors import InputError
+from dqn_runner.errors import InputError, caution
 from dqn_runner.kernels import mlp
 from dqn_runner.kernels.adam import KernelAdam
 from dqn_runner.kernels.layers import accelerate
@@ -31,14 +31,16 @@ from dqn_runner.learning.methods import make_agent
 from dqn_runner.learning.mistakes import check_values, naming_own_classes
 from dqn_runner.learning.optimizer import Optimizer
 from dqn_runner.learning.schedules import epsilon_schedule
+from dqn_runner.learning.statistics import InputStatistics
 from dqn_runner.learning.values import TorchValues, Values
 from dqn_runner.networks.encoders import CustomEncoder, Encoder
+from dqn_runner.networks.inputs import Scaling
 from dqn_runner.networks.layers import Linear, NoisyLinear
 from dqn_runner.networks.network import Network
 from dqn_runner.networks.weights import Weights
 from dqn_runner.replay.buffer import Replay
 from dqn_runner.replay.hindsight import EnvDescriber, GoalHindsight, Hindsight, MissionHindsight
-from dqn_runner.replay.memory import check_capacity, row_bytes
+from dqn_runner.replay.memory import check_batch, check_capacity, row_bytes
 from dqn_runner.replay.rollout import Rollout
 from dqn_runner.replay.store import Store
 from dqn_runner.system.seeding import derive_seed, seed_globals, stream
@@ -80,7 +82,12 @@ def build_loop(
         from dqn_runner.traces.preload import preload
 
         preloading = partial(preload, config, pool.spec, memory)
-    return Loop(Collector(pool, actor, memory), learner, network, streams, preloading)
+    statistics = InputStatistics(network)
+    if config.network.normalize and not statistics.inputs:
+        caution(f"network.normalize has no effect: it standardises vectors, and {config.env.id} observes none.")
+    return Loop(
+        Collector(pool, actor, memory, statistics if statistics.inputs else None), learner, network, streams, preloading
+    )
 
 
 def build_network(config: Config, spec: Spec, agent: Agent) -> Network:
@@ -91,7 +98,7 @@ def build_network(config: Config, spec: Spec, agent: Agent) -> Network:
     noisy = partial(NoisyLinear, sigma=exploration.sigma, stream=Stream())
     linear: Linear = noisy if exploration.name == "noisy" else nn.Linear
     encoder = (
-        Encoder(spec.inputs, settings.name, settings.rescale, layer_norm)
+        Encoder(spec.inputs, settings.name, _scaling(settings), layer_norm)
         if settings.target is None
         else _own_encoder(settings, spec)
     )
@@ -108,11 +115,15 @@ def build_network(config: Config, spec: Spec, agent: Agent) -> Network:
     return network
 
 
+def _scaling(settings: NetworkConfig) -> Scaling:
+    return "normalize" if settings.normalize else settings.rescale
+
+
 def _own_encoder(settings: NetworkConfig, spec: Spec) -> CustomEncoder:
     assert settings.target is not None
     make = partial(locate(settings.target, "network._target_"), **settings.arguments)
     try:
-        encoder = CustomEncoder(spec.inputs, make, settings.rescale)
+        encoder = CustomEncoder(spec.inputs, make, _scaling(settings))
         encoder.width(spec)
     except Exception as error:
         raise cannot_build("network._target_", settings.target, error, "the input's shape and its own keys") from error
@@ -128,7 +139,7 @@ def build_values(config: Config, agent: Agent, network: Network, weights: Weight
 def replay_bytes(config: Config, pool: EnvPool, network: Network) -> float:
     """The size of the full replay. One that cannot work here is refused."""
     per_row = row_bytes(config.buffer, pool.spec, pool.frames[0], network.state_size)
-    check_capacity(config.buffer, pool.spec, config.num_envs, per_row)
+    check_capacity(config, pool.spec, per_row)
     return per_row * config.buffer.capacity
 
 
@@ -159,6 +170,7 @@ def _copy_as_target(network: Network) -> Network:
 def _build_memory(
     config: Config, seed: int, pool: EnvPool, agent: Agent, network: Network, cleanup: ExitStack
 ) -> Replay | Rollout:
+    check_batch(config, pool.spec, agent.uses_rollouts)
     if agent.uses_rollouts:
         return Rollout(pool.spec, config.num_envs, config.buffer.n_step, config.agent.gamma)
     hindsight = _build_hindsight(config, seed, pool.spec, cleanup)
@@ -209,7 +221,7 @@ def _build_hindsight(config: Config, seed: int, spec: Spec, cleanup: ExitStack) 
     if not (buffer.her or buffer.learned_her):
         return None
     if buffer.her and spec.has_goals:
-        goals = goal_functions(config.env, spec)
+        goals = GoalFunctions(config.env, spec)
         cleanup.callback(goals.close)
         return lambda store: GoalHindsight(
             store, buffer.hindsight, goals.reward, goals.terminated, config.env.clip_rewards

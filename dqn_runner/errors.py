@@ -2,9 +2,13 @@
 
 import difflib
 import importlib
+import shlex
 import sys
-from collections.abc import Iterable
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from types import ModuleType
+from typing import Any
 
 
 class RunnerError(Exception):
@@ -24,7 +28,7 @@ class RunError(RunnerError):
 
 
 class RunWarning(UserWarning):
-    """Raised with `warnings.warn` from anywhere in a run, which shows it once and keeps it in its log."""
+    """Raised with `caution` from anywhere in a run, which shows it once and keeps it in its log."""
 
 
 class Interrupted(KeyboardInterrupt):
@@ -55,3 +59,36 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
 
 def warn(message: str) -> None:
     print(f"Warning: {message}", file=sys.stderr)
+
+
+def as_argument(key: str, value: object) -> str:
+    """`key=value` for a hint, quoted so that it can be pasted into a shell."""
+    return shlex.quote(f"{key}={value}")
+
+
+def caution(message: str) -> None:
+    """Warn through the run that this code is part of."""
+    warnings.warn(message, RunWarning, stacklevel=2)
+
+
+def brief(error: BaseException) -> str:
+    """An exception on one line."""
+    return " ".join((str(error) if isinstance(error, RunnerError) else f"{type(error).__name__}: {error}").split())
+
+
+@contextmanager
+def cautions_to(show: Callable[[str], None]) -> Iterator[None]:
+    """Inside, each distinct `caution` goes to `show`, once."""
+    shown: set[str] = set()
+    show_other = warnings.showwarning
+
+    def route(message: Warning | str, category: type[Warning], *place: Any, **options: Any) -> None:
+        if not issubclass(category, RunWarning):
+            show_other(message, category, *place, **options)
+        elif str(message) not in shown:
+            shown.add(str(message))
+            show(str(message))
+
+    with warnings.catch_warnings(action="always", category=RunWarning):
+        warnings.showwarning = route
+        yield

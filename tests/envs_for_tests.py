@@ -26,6 +26,8 @@ def env_config(env_id, **changes):
         "log_info": [],
         "max_words": 32,
         "clip_rewards": False,
+        "read_as": "auto",
+        "check_bounds": True,
     }
     return EnvConfig(**{**defaults, **changes})
 
@@ -245,6 +247,12 @@ class UnbatchedEnds(Goals):
 class UnbatchedReward(GoalsWithoutReward):
     def compute_reward(self, achieved, desired, info):
         return -np.linalg.norm(achieved - desired)
+
+
+@registered
+class BrokenReward(GoalsWithoutReward):
+    def compute_reward(self, achieved, desired, info):
+        return info["distance"]
 
 
 class Affine(gym.RewardWrapper):

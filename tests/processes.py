@@ -3,16 +3,21 @@
 They are forked from a server that has done the imports, which makes each start cheap.
 """
 
+import io
 import itertools
 import multiprocessing
+import os
 import resource
 import shutil
 import signal
 import sys
+from contextlib import redirect_stderr
 
+import psutil
 from run_tools import signalling
 
 from dqn_runner.cli.run import main
+from dqn_runner.run import watchdog
 
 _FILE_EVENTS = ("open", "os.rename", "os.remove", "os.rmdir", "os.mkdir", "os.truncate")
 
@@ -32,6 +37,22 @@ def exit_status(target, *arguments):
 def signal_at_step(overrides, number, step):
     with signalling(number, step):
         sys.exit(main(overrides))
+
+
+def impatient(overrides):
+    watchdog.GRACE_SECONDS = watchdog._LAST_SECONDS = 0.5
+    sys.exit(main(overrides))
+
+
+def refuse_each(commands, folder):
+    """Under a cap on memory, each must be refused with a message that has the given words."""
+    os.chdir(folder)
+    room = psutil.Process().memory_info().vms + (2 << 30)
+    resource.setrlimit(resource.RLIMIT_AS, (room, room))
+    for overrides, words in commands:
+        with redirect_stderr(io.StringIO()) as printed:
+            status = main(overrides)
+        assert (status, words in printed.getvalue()) == (2, True), (overrides[-1][:80], printed.getvalue()[:900])
 
 
 def signal_while_saving(overrides, number, operation):

@@ -103,7 +103,9 @@ class Everything(gym.Env):
         assert self.mask[action], "a masked action reached the env"
         self.t += 1
         ended = self.np_random.random() < 0.2
-        return self.observe(), action - 1.0, ended, self.t == 6, {"hindsight_mission": "c"}
+        obs = self.observe()
+        reward = self.compute_reward(obs["achieved_goal"], self.goal, {}) if "desired_goal" in obs else action - 1.0
+        return obs, reward, ended, self.t == 6, {"hindsight_mission": "c"}
 
 
 @registered

@@ -11,6 +11,16 @@ tuned:
   c51: {v_min: -100, v_max: 0}
   eval: {every: 5000, episodes: 20}
   when:
+    iqn:
+      total_steps: 60000
+      buffer: {n_step: 3}
+      optimizer: {schedule: {steps: 60000}}
+      agent: {batch_size: 64, updates: 1}
+    munchausen: {agent: {updates: 1}}
+    pqn:
+      total_steps: 150000
+      optimizer: {schedule: {steps: 150000}}
+      exploration: {steps: 60000}  # with no replay, it must reach the goal often while it still explores
     a2c:
       total_steps: 300000
       buffer: {n_step: 16}

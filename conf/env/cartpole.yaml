@@ -10,6 +10,8 @@ tuned:
   c51: {v_min: 0, v_max: 100}
   eval: {every: 2500}
   when:
+    iqn: {buffer: {n_step: 3}, agent: {updates: 16, double: false}}
+    munchausen: {agent: {updates: 32}, munchausen: {temperature: 0.3}}  # Q-values near 100 want a warmer policy
     a2c:
       total_steps: 300000
       buffer: {n_step: 16}

@@ -1,3 +1,3 @@
-# Any Gymnasium env with discrete actions: env=gym env.id=Taxi-v4, or env.id=my_module:Maze-v0 for your own.
+# Any Gymnasium env: env=gym env.id=Taxi-v4, or env.id=my_module:Maze-v0 for your own.
 name: gym
 id: ???

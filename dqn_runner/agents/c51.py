@@ -10,13 +10,15 @@ from dqn_runner.agents.dqn import DQN
 from dqn_runner.base.agent import Loss
 from dqn_runner.base.batch import Transitions
 from dqn_runner.base.losses import pick
+from dqn_runner.config import limits
 from dqn_runner.config.schema import Config, Real
+from dqn_runner.envs.family import is_atari
 from dqn_runner.errors import InputError
 
 
 class C51(DQN):
     class Settings(DQN.Settings):
-        atoms: Annotated[int, Field(ge=2)] = 51
+        atoms: Annotated[int, Field(ge=2, le=limits.ATOMS)] = 51
         v_min: Real = -10.0
         v_max: Real = 10.0
 
@@ -28,7 +30,7 @@ class C51(DQN):
         if low >= high:
             raise InputError(f"agent.v_min={low} must be below agent.v_max={high}.")
         # That preset leaves a game's rewards unclipped, and counts on squashing them.
-        unclipped = config.preset.name == "r2d2" and config.env.is_atari and not config.env.clip_rewards
+        unclipped = config.preset.name == "r2d2" and is_atari(config.env) and not config.env.clip_rewards
         if unclipped and (low, high) == (-10, 10) and not config.resume:
             raise InputError(
                 "preset=r2d2 leaves Atari's rewards unclipped, and the support of agent=c51, from -10 to 10, cannot "

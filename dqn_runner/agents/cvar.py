@@ -10,13 +10,13 @@ from torch import Tensor
 from dqn_runner.base.agent import Agent, Loss
 from dqn_runner.base.batch import Transitions
 from dqn_runner.base.losses import masked, pick
-from dqn_runner.config.schema import PositiveCount, PositiveShare
+from dqn_runner.config.schema import PositiveShare, Quantiles
 
 
 class CVaR(Agent):
     class Settings(Agent.Settings):
         alpha: PositiveShare = 1.0
-        quantiles: PositiveCount = 32
+        quantiles: Quantiles = 32
 
     config: Settings
     adjustable_keys = ("alpha",)

@@ -3,7 +3,10 @@
 The head gives each action's quantiles, and then the levels τ that they are at.
 """
 
+from typing import Annotated
+
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
 from dqn_runner.agents.dqn import DQN
@@ -11,18 +14,19 @@ from dqn_runner.base.agent import Loss
 from dqn_runner.base.batch import Transitions
 from dqn_runner.base.losses import pick, quantile_huber
 from dqn_runner.base.stream import Stream
-from dqn_runner.config.schema import Positive, PositiveCount
+from dqn_runner.config.schema import Positive, PositiveCount, Quantiles
 
 
 class IQN(DQN):
     class Settings(DQN.Settings):
-        quantiles: PositiveCount = 32
-        cosines: PositiveCount = 64
-        width: PositiveCount = 64
+        quantiles: Quantiles = 8
+        samples: Quantiles = 32
+        cosines: Quantiles = 64
+        width: Annotated[PositiveCount, Field(le=16_384)] = 64
         kappa: Positive = 1.0
 
     config: Settings
-    adjustable_keys = ("kappa",)
+    adjustable_keys = ("kappa", "samples")
     unused_keys = ("loss", "squash")
 
     def head_shape(self, num_actions: int) -> tuple[int, int]:
@@ -32,7 +36,7 @@ class IQN(DQN):
         return QuantileHead(features, num_actions, self.config, self.random_stream)
 
     def q_values(self, outputs: Tensor) -> Tensor:
-        return outputs[..., : self.config.quantiles].mean(dim=-1)
+        return outputs.chunk(2, dim=-1)[0].mean(dim=-1)
 
     def loss(self, batch: Transitions) -> Loss:
         next_quantiles, _ = self.bootstrap(batch).chunk(2, dim=1)
@@ -47,17 +51,20 @@ class QuantileHead(nn.Module):
 
     def __init__(self, features: int, num_actions: int, config: IQN.Settings, stream: Stream) -> None:
         super().__init__()
-        self.count, self.stream = config.quantiles, stream
+        self.quantiles, self.samples, self.stream = config.quantiles, config.samples, stream
         self.embedding = nn.Linear(config.cosines, features)
-        self.dense = nn.Sequential(nn.Linear(features, config.width), nn.ReLU(), nn.Linear(config.width, num_actions))
+        self.dense = nn.Sequential(
+            nn.Linear(features, config.width), nn.ReLU(True), nn.Linear(config.width, num_actions)
+        )
 
     def forward(self, features: Tensor) -> Tensor:
         batch, device = len(features), features.device
+        count = self.quantiles if torch.is_grad_enabled() else self.samples  # to learn at; for targets and acting
         if self.training:
-            levels = self.stream.uniform(batch, self.count, device=device)
+            levels = self.stream.uniform(batch, count, device=device)
         else:
-            levels = (torch.arange(self.count, device=device)[None] + 0.5) / self.count
+            levels = (torch.arange(count, device=device)[None] + 0.5) / count
         frequencies = torch.pi * torch.arange(1, self.embedding.in_features + 1, device=device)
-        embedded = self.embedding((levels[..., None] * frequencies).cos()).relu()
+        embedded = self.embedding((levels[..., None] * frequencies).cos()).relu_()
         quantiles = self.dense(features[:, None] * embedded).transpose(1, 2)
         return torch.cat([quantiles, levels[:, None].expand_as(quantiles)], dim=2)

@@ -7,12 +7,12 @@ from dqn_runner.agents.dqn import DQN
 from dqn_runner.base.agent import Loss
 from dqn_runner.base.batch import Transitions
 from dqn_runner.base.losses import pick, quantile_huber
-from dqn_runner.config.schema import Positive, PositiveCount
+from dqn_runner.config.schema import Positive, Quantiles
 
 
 class QR(DQN):
     class Settings(DQN.Settings):
-        quantiles: PositiveCount = 32
+        quantiles: Quantiles = 32
         kappa: Positive = 1.0
 
     config: Settings

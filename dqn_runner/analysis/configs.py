@@ -18,6 +18,8 @@ _NO_EFFECT = {
     "env.id",  # the task, with env.kwargs
     "env.kwargs",
     "env.log_info",
+    "env.episodic",
+    "env.check_bounds",
     "distributed.address",
 }
 _SPEED_ONLY = {"device", "threads", "compile", "deterministic", "log_every", "checkpoint", "env.parallel", "eval.video"}
@@ -27,7 +29,12 @@ _READ_ONLY_BY = {
     "buffer.describer": {"learned_her"},
     "buffer.sequence": {"recurrent"},
 }
-_ADDED: dict[str, Any] = {"callbacks": []}  # what a config from before these keys means by leaving them out
+# What a config from before these keys means by leaving them out:
+_ADDED = {
+    **dict.fromkeys(("callbacks", "env.train_wrappers"), "[]"),
+    **dict.fromkeys(("env.legacy", "network.normalize"), "false"),
+    **{"env.actions": "null", "env.action_bins": "0", "env.read_as": "auto"},
+}
 _CHOICE_KEYS = {f"{group}.name": group for group in GROUPS}
 
 
@@ -44,7 +51,8 @@ def setting_values(config: dict[str, Any], *, timing: bool) -> dict[str, str]:
         ignored |= _SPEED_ONLY
         if config.get("stop_at_return") is None:
             ignored.add("eval.every")
-    values = {_CHOICE_KEYS.get(key, key): as_typed(value) for key, value in _leaves(_ADDED | config, "", ignored)}
+    values = {_CHOICE_KEYS.get(key, key): as_typed(value) for key, value in _leaves(config, "", ignored)}
+    values = _ADDED | values
     values["buffer"] = as_typed(options) if len(options) > 1 else next(iter(options), "uniform")
     return values
 

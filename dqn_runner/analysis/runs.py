@@ -10,12 +10,12 @@ from typing import Any
 import yaml
 
 from dqn_runner.analysis.text import as_typed, counted, listed, printable
+from dqn_runner.config import limits
 from dqn_runner.config.schema import FORMAT_VERSION
 from dqn_runner.errors import InputError
 
 _RUN_FILES = {"config.yaml", "summary.json", "metrics.jsonl"}
 _RUN_SUBFOLDERS = {"checkpoints", "tensorboard"}
-_SAFE_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,8 +108,10 @@ def _make_run(folder: Path, config: dict[str, Any], summary: dict[str, Any]) -> 
 
 
 def _parse_yaml(data: bytes) -> Any:
-    """Plain JSON data, which rules out the cycles that YAML's anchors allow."""
-    return json.loads(json.dumps(yaml.load(data, _SAFE_LOADER), default=str))
+    """As plain JSON data."""
+    if len(data) > 20_000 or b"*" in data:  # a run's own is short and has no alias, and a report reads thousands
+        limits.check_yaml(data)
+    return json.loads(json.dumps(yaml.load(data, limits.SAFE_LOADER), default=str))
 
 
 def _read_jobs(folder: Path) -> dict[Path, dict[str, Any]]:

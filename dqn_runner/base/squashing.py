@@ -1,6 +1,5 @@
 """`agent.squash`: learning h(Q) in place of Q."""
 
-import warnings
 from collections.abc import Callable
 from typing import Literal
 
@@ -8,7 +7,7 @@ import torch
 from torch import Tensor
 
 from dqn_runner.base.batch import Transitions
-from dqn_runner.errors import RunWarning
+from dqn_runner.errors import caution
 
 Scale = Literal["squashed", "plain", "mixed"]
 
@@ -38,10 +37,8 @@ def scale_of(target: Callable[[Transitions], Tensor], shape: tuple[int, int], de
     try:
         found = abs(float(target(step).detach().mean()))
     except Exception:  # it needs real observations
-        warnings.warn(
-            f"With agent.squash=true, {target.__qualname__} must return self.squashed(y). That could not be checked.",
-            RunWarning,
-            stacklevel=1,
+        caution(
+            f"With agent.squash=true, {target.__qualname__} must return self.squashed(y). That could not be checked."
         )
         return "squashed"
     return "squashed" if found < 360 else "plain" if abs(found - 2500) < 600 else "mixed"

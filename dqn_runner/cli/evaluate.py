@@ -1,7 +1,6 @@
 """`dqn-eval`: how well a run's policy plays."""
 
 import argparse
-import json
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -11,6 +10,7 @@ from typing import Any
 
 from dqn_runner.cli.guard import guarded
 from dqn_runner.errors import InputError, Interrupted
+from dqn_runner.storage.files import as_json
 
 _SHOWN_LEVELS = ("0.05", "0.1", "0.25", "0.5", "0.75", "1.0")
 
@@ -34,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     except Interrupted:
         print("Stopped.", file=sys.stderr)
         raise
-    print(json.dumps(report) if args.json else "\n".join(_describe(report)))
+    print(as_json(report) if args.json else "\n".join(_describe(report)))
     for path in filter(None, (args.record, args.video)):
         print(f"Wrote {path}", file=sys.stderr)
 
@@ -76,6 +76,8 @@ def _describe(report: dict[str, Any]) -> Iterator[str]:
         f"Return over {report['episodes']:,} episode(s): {report['return_mean']:,.2f} +/- {report['return_std']:,.2f} "
         f"(from {min(returns):,.2f} to {max(returns):,.2f}), mean length {report['length_mean']:,.1f}"
     )
+    if "raw_return_mean" in report:
+        yield f"The env's own return, before env.wrappers: {report['raw_return_mean']:,.2f}"
     if report["success_rate"] is not None:
         yield f"Success rate: {report['success_rate']:.1%}"
     if report["capped"]:

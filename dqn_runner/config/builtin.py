@@ -11,6 +11,7 @@ from typing import Any
 import yaml
 
 from dqn_runner.config.keys import flatten, schema_keys
+from dqn_runner.config.limits import SAFE_LOADER
 
 FOLDER = Path(str(resources.files("dqn_runner.conf")))  # importing it also registers the `tuned` resolver
 
@@ -63,4 +64,4 @@ def _declared(path: Path) -> dict[str, Any]:
 
 @functools.cache
 def _read(path: Path) -> dict[str, Any]:
-    return yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader)) or {}
+    return yaml.load(path.read_bytes(), SAFE_LOADER) or {}

@@ -33,6 +33,9 @@ def _check_exploration(config: Config) -> None:
     if exploration.name == "piecewise":
         steps = [step for step, _ in exploration.points]
         if not steps or any(later < earlier for earlier, later in pairwise(steps)):
-            raise InputError("exploration.points must be [step, epsilon] pairs in rising order: [[0,1],[50000,0.1]].")
+            raise InputError(
+                "exploration.points must be [step, epsilon] pairs in rising order: "
+                "'exploration.points=[[0,1],[50000,0.1]]'."
+            )
     if exploration.name == "exponential" and not (exploration.start and exploration.end):
         raise InputError("exploration=exponential never reaches 0. Set exploration.start and exploration.end above 0.")

@@ -1,15 +1,16 @@
 """From typed overrides to one validated config."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from dqn_runner.config import builtin
 from dqn_runner.config.effects import needed_option
 from dqn_runner.config.keys import GROUPS, flatten, nearest_key, within
-from dqn_runner.config.library import Library, Selection, merge_into, option_names
+from dqn_runner.config.library import Library, Selection, option_names
+from dqn_runner.config.merging import merge_into
 from dqn_runner.config.overrides import Override, is_sweep_setting
-from dqn_runner.config.schema import Config
+from dqn_runner.config.schema import Config, EnvConfig
 from dqn_runner.config.validation import BadKey, ForeignKey
 from dqn_runner.errors import InputError
 
@@ -107,7 +108,7 @@ def typed_keys(overrides: Sequence[Override]) -> list[str]:
     return list(flatten({override.key: override.value for override in overrides if not override.removes}))
 
 
-def check_typed_keys(config: Config, overrides: Sequence[Override]) -> None:
+def check_typed_keys(config: Config, overrides: Sequence[Override], is_atari: Callable[[EnvConfig], bool]) -> None:
     for key in typed_keys(overrides):
-        if needed := needed_option(config, key):
+        if needed := needed_option(config, key, is_atari):
             raise ForeignKey(key, needed)

@@ -1,10 +1,10 @@
 """Which typed keys do nothing, given the options that were chosen."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from dqn_runner.config import builtin
 from dqn_runner.config.keys import within
-from dqn_runner.config.schema import Config
+from dqn_runner.config.schema import Config, EnvConfig
 
 Rule = tuple[tuple[str, ...], str]
 """Keys or sections that have no effect, and the end of a sentence that says why."""
@@ -12,12 +12,14 @@ Rule = tuple[tuple[str, ...], str]
 _EPSILON = ("exploration.start", "exploration.end", "exploration.steps")
 
 
-def needed_option(config: Config, key: str) -> str | None:
+def needed_option(config: Config, key: str, is_atari: Callable[[EnvConfig], bool]) -> str | None:
     """The choice, such as `agent=c51`, without which `key` does not exist; None if this config has it."""
+    if key.startswith("eval.env."):
+        return needed_option(config.model_copy(update={"env": config.eval_env}), key.removeprefix("eval."), is_atari)
     group = key.partition(".")[0]
     owners = builtin.owners(key)
     if group == "env":
-        return "an Atari env, such as env=breakout" if "atari" in owners and not config.env.is_atari else None
+        return "an Atari env, such as env=breakout" if "atari" in owners and not is_atari(config.env) else None
     if group in ("agent", "optimizer", "exploration", "distributed"):
         section = getattr(config, group)
         if owners and section.name not in owners and getattr(section, "target", None) is None:
@@ -35,6 +37,8 @@ def idle_warnings(config: Config, keys: Iterable[str], agent_rules: Iterable[Rul
 def _idle(config: Config) -> Iterator[Rule]:
     buffer, exploration = config.buffer, config.exploration
     yield ("hydra.job", "hydra.verbose", "hydra.output_subdir"), "in dqn-run, which keeps its own folder and log"
+    if config.network.normalize:
+        yield ("network.rescale",), "with network.normalize=true"
     if not buffer.prioritized:
         yield ("buffer.priority",), "without buffer=prioritized"
     if not (buffer.her or buffer.learned_her):
@@ -53,7 +57,7 @@ def _idle(config: Config) -> Iterator[Rule]:
     if exploration.name == "piecewise" and not follows_epsilon_keys(config):
         yield _EPSILON, "beside exploration.points"
     if config.eval.episodes == 0:
-        yield ("eval.every", "eval.epsilon", "eval.max_steps", "eval.video"), "with eval.episodes=0"
+        yield ("eval.every", "eval.epsilon", "eval.max_steps", "eval.video", "eval.env"), "with eval.episodes=0"
 
 
 def follows_epsilon_keys(config: Config) -> bool:

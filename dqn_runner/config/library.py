@@ -25,6 +25,7 @@ from omegaconf import OmegaConf
 
 from dqn_runner.config import builtin
 from dqn_runner.config.keys import GROUPS, flatten, schema_keys
+from dqn_runner.config.merging import merge_into
 from dqn_runner.config.overrides import Override
 from dqn_runner.config.yaml_file import read_yaml
 from dqn_runner.errors import InputError, did_you_mean
@@ -166,15 +167,6 @@ class Library:
 def option_names(choice: Override) -> list[str]:
     values = choice.value if isinstance(choice.value, list) else [choice.value]
     return list(dict.fromkeys("none" if value is None else str(value) for value in values))
-
-
-def merge_into(base: dict[Any, Any], update: dict[Any, Any]) -> None:
-    """Merge as OmegaConf does: mappings combine, anything else replaces, and `???` replaces nothing."""
-    for key, value in update.items():
-        if isinstance(value, dict) and isinstance(base.get(key), dict):
-            merge_into(base[key], value)
-        elif value != "???" or key not in base:
-            base[key] = value
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """What the user typed: Hydra's override grammar, made lenient about paths and names."""
 
 import functools
+import itertools
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override as HydraOverride
 from hydra.errors import HydraException
 
+from dqn_runner.config import limits
 from dqn_runner.config.keys import within
 from dqn_runner.errors import InputError
 
@@ -56,6 +58,8 @@ def is_sweep_setting(key: str) -> bool:
 
 def read_value(text: str, value: str) -> HydraOverride | None:
     """`value` as Hydra reads it, or None if it is plain text with characters that Hydra would want quoted."""
+    if max(itertools.accumulate((sign in "[{(") - (sign in "]})") for sign in value), default=0) > limits.NESTING:
+        raise InputError(f"{text[:40]}... nests more than {limits.NESTING} deep. Flatten it.")
     try:
         return _parser().parse_override(f"key={value}")
     except HydraException as error:

@@ -3,18 +3,19 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from dqn_runner.config.compose import apply, check_typed_keys
+from dqn_runner.config.compose import apply
 from dqn_runner.config.effects import follows_epsilon_keys
 from dqn_runner.config.keys import GROUPS, flatten, within
 from dqn_runner.config.library import Library, option_names
 from dqn_runner.config.overrides import Override
 from dqn_runner.config.schema import Config
 from dqn_runner.config.validation import validate
-from dqn_runner.errors import InputError
+from dqn_runner.errors import InputError, as_argument
 
 CHANGEABLE = (
     *("total_steps", "stop_at_return", "objective", "log_every", "eval", "checkpoint", "run_dir", "resume"),
     *("device", "threads", "compile", "amp", "deterministic", "env.parallel", "env.log_info", "distributed.address"),
+    *("env.episodic", "env.check_bounds"),
     *("optimizer.lr", "optimizer.weight_decay", "optimizer.schedule", "optimizer.eps", "optimizer.betas"),
     *("optimizer.decay", "exploration.start", "exploration.end", "exploration.steps", "exploration.points"),
     *("exploration.adapt_every", "agent.batch_size", "agent.learning_starts", "agent.train_every", "agent.updates"),
@@ -45,9 +46,7 @@ def amend(saved: Config, overrides: Sequence[Override], first_typed: Sequence[st
                 raise _refusal(override.key, ",".join(chosen) or "uniform", ",".join(option_names(override)), folder)
         elif override.key.partition(".")[0] in data or override.text not in first_typed:  # not a group of the user's
             apply(data, override)
-    config = validate(data)
-    check_typed_keys(config, overrides)
-    return config
+    return validate(data)
 
 
 def check_changes(saved: Config, config: Config, folder: Path, adjustable: Sequence[str] = ()) -> None:
@@ -64,5 +63,5 @@ def check_changes(saved: Config, config: Config, folder: Path, adjustable: Seque
 def _refusal(key: str, before: object, after: object, folder: Path) -> InputError:
     return InputError(
         f"{key} cannot change on resume (from {before} to {after}): the saved state depends on it. "
-        f"Leave it out, or start a new run from these weights with init_from={folder}."
+        f"Leave it out, or start a new run from these weights with {as_argument('init_from', folder)}."
     )

@@ -3,10 +3,12 @@
 A field has a default here only if some options' files leave it out.
 """
 
-import re
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from dqn_runner.config import limits
+from dqn_runner.config.merging import merge_into
 
 FORMAT_VERSION = 1
 
@@ -31,6 +33,11 @@ Share = Annotated[float, Field(ge=0, le=1), _NUMBER]
 PositiveShare = Annotated[float, Field(gt=0, le=1), _NUMBER]
 Decay = Annotated[float, Field(ge=0, lt=1), _NUMBER]
 PathText = Annotated[str, Field(min_length=1), BeforeValidator(_path_text)]
+Reading = Literal["auto", "vector", "image", "pixels", "codes"]
+Width = Annotated[PositiveCount, Field(le=limits.WIDTH)]
+Depth = Annotated[PositiveCount, Field(le=limits.FRAMES)]
+Span = Annotated[PositiveCount, Field(le=limits.WINDOW)]
+Quantiles = Annotated[PositiveCount, Field(le=limits.QUANTILES)]
 
 
 class Section(BaseModel):
@@ -54,30 +61,35 @@ class EnvConfig(Section):
     id: str
     kwargs: dict[str, Any]
     wrappers: list[Pluggable]
-    frame_stack: PositiveCount
+    frame_stack: Depth
     max_episode_steps: Count | None
     action_mask: bool
     parallel: bool
     log_info: list[str]
-    max_words: PositiveCount
+    max_words: Annotated[PositiveCount, Field(le=limits.WORDS)]
     clip_rewards: bool
     sticky: Share = 0.25
     noop_max: Count = 30
     life_loss: bool = False
-
-    @property
-    def is_atari(self) -> bool:
-        return re.search(r"ALE/|NoFrameskip", self.id) is not None or self.name in ("atari", "breakout", "pong")
+    train_wrappers: list[Pluggable] = Field(default_factory=list)
+    actions: Annotated[list[Any], Field(min_length=1, max_length=limits.ACTIONS)] | None = None
+    action_bins: Annotated[Count, Field(le=limits.ACTIONS)] = 0
+    legacy: bool = False
+    episodic: bool = False
+    # A config that lacks these two was saved by version 1, and goes on as it began.
+    read_as: Reading | Literal["v1"] | dict[str, Reading] = "v1"
+    check_bounds: bool = False
 
 
 class NetworkConfig(Pluggable):
     name: Literal["auto", "mlp", "nature", "small_cnn", "impala"]
-    hidden: list[PositiveCount]
+    hidden: Annotated[list[Width], Field(max_length=limits.LAYERS)]
     dueling: bool
     layer_norm: bool
     rescale: bool
     core: Literal["lstm", "gru"] | None
-    core_size: PositiveCount
+    core_size: Width
+    normalize: bool = False
 
 
 class PriorityConfig(Section):
@@ -95,23 +107,23 @@ class HindsightConfig(Section):
 
 
 class DescriberConfig(Section):
-    frames: PositiveCount
+    frames: Depth
     every: PositiveCount
     updates: PositiveCount
     lr: Positive
     accuracy: Share
-    capacity: Annotated[int, Field(ge=50)]
+    capacity: Annotated[int, Field(ge=50, le=limits.BATCH)]
 
 
 class SequenceConfig(Section):
-    length: PositiveCount
-    burn_in: Count
+    length: Span
+    burn_in: Annotated[Count, Field(le=limits.WINDOW)]
     overlap: Decay
 
 
 class BufferConfig(Section):
     capacity: PositiveCount
-    n_step: PositiveCount
+    n_step: Span
     preload: PathText | None
     priority: PriorityConfig
     hindsight: HindsightConfig
@@ -165,7 +177,7 @@ class AgentConfig(Pluggable):
 
     name: str
     gamma: Share
-    batch_size: PositiveCount
+    batch_size: Annotated[PositiveCount, Field(le=limits.BATCH)]
     learning_starts: Count
     train_every: Count
     updates: PositiveCount
@@ -200,6 +212,7 @@ class EvalConfig(Section):
     max_steps: PositiveCount
     video: bool
     deterministic: bool
+    env: dict[str, Any] = Field(default_factory=dict)
 
 
 class CheckpointConfig(Section):
@@ -228,9 +241,9 @@ class Config(Section):
     format_version: int = FORMAT_VERSION
     seed: Count
     total_steps: PositiveCount
-    num_envs: PositiveCount
+    num_envs: Annotated[PositiveCount, Field(le=limits.ENVS)]
     device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")]
-    threads: PositiveCount | Literal["auto"]
+    threads: Annotated[PositiveCount, Field(le=limits.THREADS)] | Literal["auto"]
     compile: bool | Literal["auto"]
     amp: bool | Literal["auto"]
     deterministic: bool
@@ -251,6 +264,15 @@ class Config(Section):
     checkpoint: CheckpointConfig
     preset: PresetConfig
     distributed: DistributedConfig
+
+    @property
+    def eval_env(self) -> EnvConfig:
+        """`env` with `eval.env` laid over it."""
+        if not self.eval.env:
+            return self.env
+        data = self.env.model_dump(by_alias=True, exclude_unset=True)
+        merge_into(data, self.eval.env)
+        return EnvConfig.model_validate(data)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data that validates back to this config, without the keys of options that were not chosen."""

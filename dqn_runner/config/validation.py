@@ -1,6 +1,7 @@
 """From a composed config to a typed one, or to one message that names the key, the cause and the fix."""
 
 import os
+import reprlib
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,7 +11,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import ValidationError
 
-from dqn_runner.config import builtin
+from dqn_runner.config import builtin, limits
 from dqn_runner.config.keys import GROUPS, flatten, nearest_key, within
 from dqn_runner.config.schema import FORMAT_VERSION, RELEASED_AGENT_KEYS, AgentConfig, Config
 from dqn_runner.config.tuning import BASE, TUNERS
@@ -19,6 +20,16 @@ from dqn_runner.errors import InputError, did_you_mean
 Settings = TypeVar("Settings", bound=AgentConfig)
 
 _PATH_KEYS = (("run_dir",), ("resume",), ("init_from",), ("buffer", "preload"))
+_TRAINING_ONLY = (
+    "name",
+    "train_wrappers",
+    "parallel",
+    "clip_rewards",
+    "life_loss",
+    "frame_stack",
+    "read_as",
+    "episodic",
+)
 _CONDITIONS = ("agent", "network", "optimizer", "exploration", "buffer", "preset")
 
 
@@ -74,6 +85,7 @@ def validate(config: DictConfig | Mapping[str, Any], own_options: Collection[str
     except ValidationError as error:
         raise explain(error, builtin.known_keys()) from None
     _check_plugins(result)
+    _check_eval_env(result)
     return result
 
 
@@ -95,6 +107,10 @@ def typed_agent(kind: type[Settings], config: AgentConfig) -> Settings:
 
 def resolve(raw: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
     """The top-level `keys` of `raw`, with their interpolations worked out."""
+    try:
+        limits.check_growth(raw)
+    except limits.TooLarge as error:
+        raise InputError(f"The config is past a limit: {error}. Keep large data in a file of its own.") from None
     if not OmegaConf.has_resolver("now"):
         setup_globals()
     try:
@@ -146,7 +162,7 @@ def explain(error: ValidationError, known: Collection[str], prefix: str = "") ->
         demand = "it is too large"
     elif first["type"] in ("model_type", "dict_type"):
         demand = "it should be a mapping of keys to values"
-    shown = "null" if first["input"] is None else repr(first["input"])
+    shown = "null" if first["input"] is None else reprlib.repr(first["input"])
     return BadKey(key, f"{key} cannot take {shown}: {demand}.")
 
 
@@ -220,10 +236,29 @@ def _check_plugins(config: Config) -> None:
             raise _unknown(f"network.{name}", value, builtin.known_keys())
     if config.agent.target is None:
         _check_builtin_agent(config.agent)
-    for key, entries in (("env.wrappers", config.env.wrappers), ("callbacks", config.callbacks)):
+    lists = {
+        "env.wrappers": config.env.wrappers,
+        "env.train_wrappers": config.env.train_wrappers,
+        "callbacks": config.callbacks,
+    }
+    for key, entries in lists.items():
         for index, entry in enumerate(entries):
             if entry.target is None:
-                raise BadKey(key, f"Entry {index} of {key} needs a _target_, as in {{_target_: my_module.MyClass}}.")
+                raise BadKey(key, f"Entry {index} of {key} needs a _target_, as in '{key}=[{{_target_: my.Class}}]'.")
+
+
+def _check_eval_env(config: Config) -> None:
+    for name in config.eval.env.keys() & _TRAINING_ONLY:
+        raise BadKey(
+            f"eval.env.{name}",
+            f"eval.env.{name} cannot differ from env.{name}, or is only read in training. Leave it out.",
+        )
+    try:
+        config.eval_env  # noqa: B018
+    except ValidationError as error:
+        raise explain(
+            error, [f"eval.{key}" for key in builtin.known_keys() if within(key, "env")], "eval.env."
+        ) from None
 
 
 def _check_builtin_agent(agent: AgentConfig) -> None:

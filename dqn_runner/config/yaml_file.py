@@ -9,6 +9,7 @@ import yaml
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from dqn_runner.config import limits
 from dqn_runner.errors import InputError
 
 _HEADER = re.compile(r"^\s*#\s*@package\b(.*)$", re.MULTILINE)
@@ -18,12 +19,13 @@ def read_yaml(path: Path) -> tuple[dict[Any, Any], str | None]:
     """The file's mapping, unresolved, and the package that its `# @package` line names, wherever that line is."""
     text = _read_text(path)
     try:
-        is_mapping = isinstance(
-            yaml.compose(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)), yaml.MappingNode | None
-        )
+        limits.check_yaml(text)
+        is_mapping = isinstance(yaml.compose(text, limits.SAFE_LOADER), yaml.MappingNode | None)
         content = OmegaConf.create(text) if is_mapping else None
     except yaml.MarkedYAMLError as error:
         raise InputError(_syntax_message(path, text, error)) from error
+    except limits.TooLarge as error:
+        raise InputError(f"{path} is past a limit: {error}. Keep large data in a file that your env reads.") from error
     except (yaml.YAMLError, OmegaConfBaseException, ValueError) as error:
         raise InputError(
             f"{path} cannot be read ({str(error).splitlines()[0]}). Correct it and save it as UTF-8."

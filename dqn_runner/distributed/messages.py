@@ -1,6 +1,7 @@
 """What passes between the server and a worker in a round."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -37,6 +38,8 @@ class Report(NamedTuple):
     updates: int
     finished: list[Finished]  # their steps count from the round's start
     metrics: list[dict[str, float]]
+    wrapper_states: dict[str, Any] | None = None  # from the first worker alone
+    warnings: Sequence[str] = ()
 
 
 def saved_buffers(network: torch.nn.Module) -> list[torch.Tensor]:

@@ -39,7 +39,7 @@ def check_memory(config: Config, pool: EnvPool, network: Network, workers: int) 
         return
     per_row = row_bytes(config.buffer, pool.spec, pool.frames[0], network.state_size)
     try:
-        check_capacity(config.buffer, pool.spec, config.num_envs, per_row, workers)
+        check_capacity(config, pool.spec, per_row, workers)
     except InputError as error:
         raise InputError(f"{error} Each of the {workers} worker(s) on the machine has a replay of its own.") from None
 

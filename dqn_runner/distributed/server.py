@@ -11,6 +11,7 @@ from dqn_runner.distributed import plan
 from dqn_runner.distributed.merge import equal_shares, merge, reward_shares
 from dqn_runner.distributed.messages import Report, Snapshot, saved_buffers
 from dqn_runner.envs.spec import Spec
+from dqn_runner.errors import caution
 from dqn_runner.learning.loop import Finished
 from dqn_runner.networks.network import Network
 from dqn_runner.networks.weights import Weights
@@ -53,6 +54,7 @@ class Server:
         self.step = self.updates = self._dropped = 0
         self._returns = [deque[float](maxlen=RECENT) for _ in range(self._settings.workers)]
         self._finished: list[Finished] = []
+        self._wrapper_states: dict[str, Any] = {}
         # Since the last log:
         self._rows: list[dict[str, float]] = []
         self._staleness: list[int] = []
@@ -127,6 +129,10 @@ class Server:
         self._finished += [ended._replace(step=self.step + ended.step) for ended in report.finished]
         self._returns[report.worker].extend(ended.episode.score for ended in report.finished)
         self._rows += report.metrics
+        if report.wrapper_states is not None:
+            self._wrapper_states = report.wrapper_states
+        for warning in report.warnings:
+            caution(warning)
         self.step += report.steps
         self.updates += report.updates
 
@@ -139,6 +145,9 @@ class Server:
             own |= {"staleness": fmean(staleness), "staleness_max": max(staleness)}
         return [{**own, "dropped_rounds": self._dropped}, *rows]
 
+    def wrapper_states(self) -> dict[str, Any]:
+        return self._wrapper_states
+
     def save(self, replay_folder: Path | None) -> tuple[dict[str, Any], dict[str, str]]:
         workers, segments = self._workers.save(replay_folder)
         state = {
@@ -148,10 +157,12 @@ class Server:
             "rows": list(self._rows),
             "staleness": list(self._staleness),
             "workers": workers,
+            "wrapper_states": self._wrapper_states,
         }
         return state, segments
 
-    def load(self, state: Mapping[str, Any], replay_folder: Path | None) -> list[str]:
+    def load(self, state: Mapping[str, Any], replay_folder: Path | None, progress: object = None) -> list[str]:
+        self._wrapper_states = state.get("wrapper_states", {})
         self.network.load_state_dict(state["network"])
         self._now = Pull(Snapshot.of(*self._network), 0, 0)
         self.step, self.updates, self._dropped = state["counts"]

@@ -16,6 +16,7 @@ from dqn_runner.config.schema import Config
 from dqn_runner.distributed import plan
 from dqn_runner.distributed.messages import Report, Snapshot, saved_buffers
 from dqn_runner.distributed.workspace import Workspace
+from dqn_runner.errors import cautions_to
 from dqn_runner.learning.device import configured, pick_device, pick_threads
 from dqn_runner.learning.loop import Finished
 from dqn_runner.learning.schedules import crossed
@@ -68,12 +69,16 @@ class Worker:
         before, updates = trainer.step, trainer.updates
         steps = self._round_steps - before % self._round_steps
         snapshot.write_to(*self._network)
-        ended = trainer.advance(before + min(steps, most_steps or steps), Stop())
+        warnings: list[str] = []
+        with cautions_to(warnings.append):
+            ended = trainer.advance(before + min(steps, most_steps or steps), Stop())
+            rows = trainer.metrics() if crossed(before, trainer.step, self._log_every) else []
         finished = [Finished(step - before, episode, self._index) for step, episode, _ in ended]
-        rows = trainer.metrics() if crossed(before, trainer.step, self._log_every) else []
         rows = [{"worker": self._index, "worker_step": trainer.step, **row} for row in rows]
         trained = Snapshot.of(*self._network)
-        return Report(self._index, trained, trainer.step - before, trainer.updates - updates, finished, rows)
+        counts = trainer.step - before, trainer.updates - updates
+        states = None if self._index else trainer.wrapper_states()
+        return Report(self._index, trained, *counts, finished, rows, states, warnings)
 
     def save(self, replay_folder: Path | None) -> tuple[dict[str, Any], dict[str, str]]:
         state, segments = self.trainer.save(replay_folder)

@@ -20,7 +20,6 @@ _FIXED = {
     "repeat_action_probability": "Set env.sticky instead.",
     "max_episode_steps": "Set env.max_episode_steps instead.",
     "frameskip": f"A step is always {FRAMES_PER_STEP} frames; remove it.",
-    "obs_type": f"Observations are always {SIZE}x{SIZE} grey screens; remove it.",
 }
 
 
@@ -28,6 +27,10 @@ def make_atari(make: Callable[..., gym.Env], cfg: EnvConfig) -> gym.Env:
     for key, remedy in _FIXED.items():
         if key in cfg.kwargs:
             raise InputError(f"env.kwargs.{key} cannot be set for an Atari game. {remedy}")
+    if cfg.kwargs.get("obs_type", "ram") != "ram":
+        raise InputError(
+            f"env.kwargs.obs_type can only be ram. Without it, an Atari game shows {SIZE}x{SIZE} grey screens."
+        )
     ALEInterface.setLoggerMode(LoggerMode.Error)  # no banner
     cap = MAX_FRAMES if cfg.max_episode_steps is None else 0
     kwargs = {"max_num_frames_per_episode": cap, **cfg.kwargs}
@@ -35,7 +38,7 @@ def make_atari(make: Callable[..., gym.Env], cfg: EnvConfig) -> gym.Env:
 
 
 class Atari(gym.Wrapper):
-    """Frame skip, max-pooling, 84x84 grey screens, sticky actions and no-op starts. An episode is a whole game.
+    """Frame skip, max-pooling, 84x84 grey screens or RAM, sticky actions and no-op starts, over a whole game.
 
     Stickiness is drawn here, by the emulator's own rule, because the emulator can only be reseeded by reloading its
     ROM and leaves the held action out of its saved state. This way a game depends on its seed and actions alone.
@@ -44,7 +47,8 @@ class Atari(gym.Wrapper):
     def __init__(self, env: gym.Env, sticky: float, noop_max: int) -> None:
         super().__init__(env)
         cv2.setNumThreads(0)
-        self.observation_space = gym.spaces.Box(0, 255, (SIZE, SIZE), np.uint8)
+        self._ram = env.observation_space.shape == (128,)
+        self.observation_space = gym.spaces.Box(0, 255, (128,) if self._ram else (SIZE, SIZE), np.uint8)
         game: Any = env.unwrapped
         self.ale = game.ale
         self._actions = [getattr(Action, name) for name in game.get_action_meanings()]
@@ -71,7 +75,7 @@ class Atari(gym.Wrapper):
         self._held = Action.NOOP
         self._lives = ale.lives()
         ale.getScreenGrayscale(self._screen)
-        return self._shrunk(), {"lives": self._lives, "episode_frame_number": ale.getEpisodeFrameNumber()}
+        return self._observed(), {"lives": self._lives, "episode_frame_number": ale.getEpisodeFrameNumber()}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         ale, chosen = self.ale, self._actions[action]
@@ -87,7 +91,7 @@ class Atari(gym.Wrapper):
         lives = ale.lives()
         info = {"lives": lives, "life_lost": lives < self._lives, "episode_frame_number": ale.getEpisodeFrameNumber()}
         self._lives = lives
-        return self._shrunk(), reward, ale.game_over(with_truncation=False), ale.game_truncated(), info
+        return self._observed(), reward, ale.game_over(with_truncation=False), ale.game_truncated(), info
 
-    def _shrunk(self) -> np.ndarray:
-        return cv2.resize(self._screen, (SIZE, SIZE), interpolation=cv2.INTER_AREA)
+    def _observed(self) -> np.ndarray:
+        return self.ale.getRAM() if self._ram else cv2.resize(self._screen, (SIZE, SIZE), interpolation=cv2.INTER_AREA)

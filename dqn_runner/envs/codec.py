@@ -1,14 +1,16 @@
 """Between an env's own observations and actions, and the arrays and indices of its `Spec`."""
 
+import json
 import re
 import zlib
 from collections.abc import Callable, Mapping
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from math import isfinite, prod
 from typing import Any
 
 import numpy as np
 
+from dqn_runner.envs.actions import numbers_of, thawed
 from dqn_runner.envs.spec import ACTION_MASK, Field, Frame, Spec
 from dqn_runner.errors import InputError, RunError
 
@@ -22,7 +24,8 @@ class Codec:
         self._readers = [(field.name, field.path, _reader(field)) for field in spec.inputs]
         self._mask = spec.field(ACTION_MASK)
         self._num_actions = spec.num_actions
-        self._start = None if spec.action_shape else spec.action_starts[0]
+        self._table: list[Any] = json.loads(spec.action_table or "[]")
+        self._start = None if spec.action_shape or self._table else spec.action_starts[0]
 
     def encode(self, obs: Any, info: Mapping[str, Any] | None = None, last: bool = False) -> Frame:
         """A copy of the observation. `last` says that it ends an episode, and so needs no action mask."""
@@ -45,23 +48,33 @@ class Codec:
             raise ValueError(f"action index {index} is not one of the env's {self._num_actions} actions")
         if self._start is not None:
             return self._start + int(index)
+        if self._table:
+            return thawed(self._table[index])
         spec = self.spec
         return np.add(np.unravel_index(index, spec.action_sizes), spec.action_starts).reshape(spec.action_shape)
 
     def action_index(self, action: Any) -> int:
         spec = self.spec
-        parts = np.ravel(action)
-        if len(parts) == len(spec.action_sizes):
+        parts = numbers_of(action)
+        if self._table:
+            rows = self._table_numbers
+            if len(parts) == rows.shape[1] and (same := np.isclose(rows, parts, atol=1e-6).all(axis=1)).any():
+                return int(same.argmax())
+        elif len(parts) == len(spec.action_sizes):
             parts = parts - np.array(spec.action_starts)
             if ((parts >= 0) & (parts < spec.action_sizes) & (parts % 1 == 0)).all():
                 return int(np.ravel_multi_index(tuple(parts.astype(np.int64)), spec.action_sizes))
-        raise ValueError(f"{np.asarray(action).tolist()} is not one of the env's {self._num_actions} actions")
+        raise ValueError(f"{numbers_of(action).tolist()} is not one of the env's {self._num_actions} actions")
+
+    @cached_property
+    def _table_numbers(self) -> np.ndarray:
+        return np.array([numbers_of(thawed(row)) for row in self._table], float)
 
 
 def decode(field: Field, batch: np.ndarray) -> np.ndarray:
     """Rows of `(n, *field.shape)`, laid out as the env gives them."""
     if field.channels_last:
-        batch = np.moveaxis(batch, 1, -1)
+        batch = np.moveaxis(batch.reshape(len(batch), field.frames or 1, -1, *field.shape[1:]), 2, -1)
     if field.starts:
         batch = batch + np.array(field.starts)
     return batch.reshape(len(batch), *field.source_shape)
@@ -92,22 +105,46 @@ def _reader(field: Field) -> Callable[[Any], np.ndarray]:
 
 def _number_reader(field: Field) -> Callable[[Any], np.ndarray]:
     dtype, shape, source, channels_last = np.dtype(field.dtype), field.shape, field.source_shape, field.channels_last
-    floats = dtype.kind == "f"
+    floats, codes = dtype.kind == "f", field.kind == "codes"
     short = len(shape) == 1 and shape[0] <= _SHORT
+    sizes = np.reshape(field.sizes, (-1, 1, 1))
 
     def read(value: Any) -> np.ndarray:
-        array = np.array(value, dtype, order="C")
+        if floats or (getattr(value, "dtype", None) is dtype and not field.starts):
+            array = np.array(value, dtype, order="C")
+        else:
+            array = _whole_numbers(field, value, dtype, *field.starts)
         if array.shape != source and (field.kind != "vector" or array.size != prod(shape)):
             raise _wrong_shape(field, array)
         if channels_last:
-            array = np.ascontiguousarray(array.transpose(2, 0, 1))
-        elif array.shape != shape:
+            array = np.ascontiguousarray(array.transpose((0, 3, 1, 2) if field.frames else (2, 0, 1)))
+        if array.shape != shape:
             array = array.reshape(shape)
         if floats and not (isfinite(sum(array.tolist())) if short else np.isfinite(array).all()):
             raise RunError(f"The observation '{field.name}' holds NaN or infinity.")
+        if codes and (array >= sizes).any():
+            raise RunError(
+                f"The observation '{field.name}' holds {np.max(value)}, which is outside the range of its codes. "
+                "Correct its space, or set env.read_as=image."
+            )
         return array
 
     return read
+
+
+def _whole_numbers(field: Field, value: Any, dtype: np.dtype, start: int = 0) -> np.ndarray:
+    """A cast would cut 0.7 to 0 and wrap 300 to 44, and the run would go on."""
+    given = np.asarray(value)
+    shifted = np.subtract(given, start, dtype=float) if start else given
+    with np.errstate(invalid="ignore"):
+        array = shifted.astype(dtype, order="C")
+    if not (kept := array == shifted).all():
+        kind = f"codes from {start}" if field.sizes else f"whole numbers of dtype {dtype}"
+        raise InputError(
+            f"The observation '{field.name}' holds {given[~kept].flat[0]:g}, of dtype {given.dtype}, but its space "
+            f"declares {kind}. Make the observation space say what the env returns."
+        )
+    return array
 
 
 def _category_reader(field: Field) -> Callable[[Any], np.ndarray]:
@@ -119,7 +156,7 @@ def _category_reader(field: Field) -> Callable[[Any], np.ndarray]:
             raise _wrong_shape(field, value)
         for i, size in enumerate(field.sizes):
             values[i] -= starts[i]
-            if not 0 <= values[i] < size:
+            if not 0 <= values[i] < size or values[i] % 1:
                 raise RunError(f"The observation '{field.name}' is {value}, which is outside its space.")
         return np.array(values, field.dtype)
 
@@ -143,6 +180,10 @@ def _read_mask(field: Field, source: Mapping[str, Any] | None, last: bool) -> np
             "Return one from reset and step, or set env.action_mask=false."
         )
     mask = np.array(value, bool).ravel()
+    if field.starts and mask.shape == field.source_shape:
+        mask = mask[list(field.starts)]
+    elif field.starts:
+        raise InputError(f"The action mask has {mask.size} entries. It needs {field.source_shape[0]}, as the env has.")
     if mask.shape != field.shape:
         raise InputError(f"The action mask has {mask.size} entries. It needs {field.shape[0]}, one for each action.")
     if not np.count_nonzero(mask):

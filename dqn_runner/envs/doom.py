@@ -17,12 +17,13 @@ import vizdoom
 
 from dqn_runner.config.schema import EnvConfig
 from dqn_runner.envs.tasks import Outcome, whole_number
+from dqn_runner.system.signals import STOP_SIGNALS
 
 _PICTURES = ("screen", "depth", "labels", "automap")
 
 # Removes the engine's folder. If its input ends early, this process has died: the engine and its shared memory go too.
 _JANITOR = """
-trap "" INT TERM
+trap "" INT TERM HUP USR1
 read -r engine instance
 if ! read -r closed && [ -n "$instance" ]; then
     kill -9 "$engine"
@@ -103,7 +104,7 @@ class Doom(gym.Wrapper):
         if scenario := self._game.get_doom_scenario_path():
             self._game.set_doom_scenario_path(str(Path(scenario).resolve()))
         before = set(psutil.Process().children())
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})  # the engine inherits this
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)  # the engine inherits this
         try:
             with contextlib.chdir(folder):
                 self._game.init()

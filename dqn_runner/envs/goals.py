@@ -1,14 +1,18 @@
 """An env's own rules for goals, applied to stored fields."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from dqn_runner.config.schema import EnvConfig
-from dqn_runner.envs.make import make_env
+from dqn_runner.envs.make import CannotOpen, Recipe
 from dqn_runner.envs.spaces import Codec, decode
 from dqn_runner.envs.spec import ACHIEVED_GOAL, DESIRED_GOAL, Spec
-from dqn_runner.errors import InputError, RunError
+from dqn_runner.errors import InputError, RunError, brief
+
+Rule = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class GoalFunctions:
@@ -24,17 +28,25 @@ class GoalFunctions:
                 f"Hindsight needs goals, but {cfg.id} has none. Use an env with achieved_goal and desired_goal."
             )
         self._id, self._fields = cfg.id, (achieved, desired)
-        self._env = make_env(cfg)
         try:
-            self._reward, self._ends = self._method("compute_reward"), self._method("compute_terminated")
-            self.terminated = None if self._ends is None else self._terminated
-            self._check(spec)
+            self._env = Recipe.resolve(cfg, training=True).build().top
+        except CannotOpen as error:
+            raise error.beside_another("buffer=her needs a second, for compute_reward. Leave it out.") from error
+        try:
+            if not self._env.has_wrapper_attr("compute_reward"):
+                raise InputError(
+                    f"Hindsight needs compute_reward(achieved, desired, info), but {cfg.id} has none. Add one."
+                )
+            samples = self._samples(spec)
+            self._reward = self._rule("compute_reward", *samples)
+            ends = self._env.has_wrapper_attr("compute_terminated") and self._rule("compute_terminated", *samples)
+            self.terminated: Rule | None = (lambda *goals: ends(*goals).astype(bool)) if ends else None
         except BaseException:
             self.close()
             raise
 
     def reward(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
-        rewards = self._ask(self._reward, achieved, desired).astype(np.float32).reshape(len(achieved))
+        rewards = self._reward(achieved, desired).astype(np.float32)
         if not np.isfinite(rewards).all():
             raise RunError(f"compute_reward of {self._id} returned NaN or infinity.")
         return rewards
@@ -42,41 +54,33 @@ class GoalFunctions:
     def close(self) -> None:
         self._env.close()
 
-    def _terminated(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
-        answer = self._ask(self._ends, achieved, desired)
-        return np.broadcast_to(answer.ravel(), len(achieved)).astype(bool)
-
-    def _ask(self, method: Any, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
-        return np.asarray(method(decode(self._fields[0], achieved), decode(self._fields[1], desired), {}))
-
-    def _method(self, name: str) -> Any:
-        return self._env.get_wrapper_attr(name) if self._env.has_wrapper_attr(name) else None
-
-    def _check(self, spec: Spec) -> None:
-        """Try both functions on a small batch, whose size no axis of a goal shares."""
-        if self._reward is None:
-            raise InputError(
-                f"Hindsight needs compute_reward(achieved, desired, info), but {self._id} has none. Add it to the env."
-            )
+    def _samples(self, spec: Spec) -> tuple[np.ndarray, np.ndarray]:
+        """A small batch, whose size no axis of a goal shares, and in which the first goal is reached."""
         frame = Codec(spec).encode(*self._env.reset(seed=0), last=True)
         rows = next(n for n in range(2, 100) if n not in self._fields[0].source_shape)
         achieved, desired = (np.stack([frame[field.name]] * rows) for field in self._fields)
-        name = "compute_reward"
-        try:
-            self.reward(achieved, desired)
-            if self.terminated is not None:
-                name = "compute_terminated"
-                # One answer for all is right for a constant, and wrong if a batch was taken for one goal.
-                reached = self._ask(self._ends, desired, desired)
-                if reached.size == 1 and (self.terminated(achieved, desired) != reached.item()).any():
-                    raise ValueError(f"one answer for {rows} goals")
-                self.terminated(achieved, desired)
-        except Exception as error:
-            raise InputError(
-                f"{name} of {self._id} is not batched ({type(error).__name__}: {error}). "
-                "Given n achieved goals, n desired goals and an empty info, it must return n values."
-            ) from error
+        if achieved.shape == desired.shape:
+            achieved[0] = desired[0]
+        return achieved, desired
 
+    def _rule(self, name: str, achieved: np.ndarray, desired: np.ndarray) -> Rule:
+        """The method on a whole batch if it takes one, and else on one goal at a time."""
+        method, faults = self._env.get_wrapper_attr(name), []
+        for rule in (partial(self._all_at_once, method), partial(self._one_by_one, method)):
+            try:
+                rule(achieved, desired)
+                return rule
+            except Exception as error:
+                faults.append(error)
+        raise InputError(
+            f"{name} of {self._id} fails ({brief(faults[-1])}). Given an achieved goal, a desired one and an empty "
+            "info, or a batch of each, it must return one value for each goal."
+        ) from faults[-1]
 
-def goal_functions(cfg: EnvConfig, spec: Spec) -> GoalFunctions:
-    return GoalFunctions(cfg, spec)
+    def _all_at_once(self, method: Any, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
+        answers = method(decode(self._fields[0], achieved), decode(self._fields[1], desired), {})
+        return np.asarray(answers).reshape(len(achieved))
+
+    def _one_by_one(self, method: Any, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
+        pairs = zip(decode(self._fields[0], achieved), decode(self._fields[1], desired), strict=True)
+        return np.array([np.asarray(method(*pair, {})).item() for pair in pairs], float)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from dqn_runner.envs.make import Recipe
+from dqn_runner.envs.make import CannotOpen, Recipe
 from dqn_runner.envs.recorded import RecordedEnv
 from dqn_runner.envs.spec import Step
 
@@ -17,8 +17,11 @@ class Group:
         try:
             for i in indices:
                 self._envs[i] = RecordedEnv(recipe, i)
-        except BaseException:
+        except BaseException as error:
+            opened = bool(self._envs)
             self.close()
+            if opened and isinstance(error, CannotOpen):
+                raise error.beside_another("Set num_envs=1.") from error
             raise
         self._ordered = list(self._envs.values())
 

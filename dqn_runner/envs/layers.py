@@ -1,37 +1,160 @@
-"""The state that an env and its wrappers carry from one episode to the next."""
+"""An env as its layers, and the state that they carry from one episode to the next."""
 
+from collections import Counter
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial, reduce
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
+from dqn_runner.errors import caution
 from dqn_runner.system.plain import plain_copy
 
-# In these modules an episode depends only on its seed and its actions.
+# In these modules and classes, an episode depends only on its seed and its actions.
 _EPISODIC = ("gymnasium.envs.", "dqn_runner.envs.", "ale_py.", "minigrid.envs.", "minatar.", "vizdoom.")
+_EPISODIC_WRAPPERS = {
+    *("TimeLimit", "OrderEnforcing", "RecordEpisodeStatistics", "ClipReward", "ClipAction", "RescaleAction"),
+    *("DiscretizeAction", "StickyAction", "RepeatAction", "DelayObservation", "DtypeObservation", "FilterObservation"),
+    *("DiscretizeObservation", "FlattenObservation", "FrameStackObservation", "GrayscaleObservation", "NoDeath"),
+    *("ResizeObservation", "ReshapeObservation", "RescaleObservation", "TimeAwareObservation", "ImgObsWrapper"),
+    *("OneHotPartialObsWrapper", "RGBImgObsWrapper", "RGBImgPartialObsWrapper", "FullyObsWrapper", "FlatObsWrapper"),
+    *("DictObservationSpaceWrapper", "ViewSizeWrapper", "DirectionObsWrapper", "SymbolicObsWrapper"),
+}
+_LIBRARIES = ("gymnasium.wrappers.", "minigrid.wrappers")
+# All that these wrappers of those libraries carry, as they have no `state_dict`.
+_ATTRIBUTES = {
+    "NormalizeObservation": ("obs_rms.mean", "obs_rms.var", "obs_rms.count"),
+    "NormalizeReward": ("return_rms.mean", "return_rms.var", "return_rms.count", "discounted_reward"),
+    "ActionBonus": ("counts",),
+    "PositionBonus": ("counts",),
+    "ReseedWrapper": ("seed_idx",),
+}
+
+
+def chain(env: gym.Env) -> list[Any]:
+    """The env's layers, outermost first."""
+    layers: list[Any] = [env]
+    while isinstance(layers[-1], gym.Wrapper):
+        layers.append(layers[-1].env)
+    return layers
+
+
+def is_a(value: object, class_name: str) -> bool:
+    """`isinstance` for a class from an optional package."""
+    return any(cls.__name__ == class_name for cls in type(value).__mro__)
 
 
 class Layers:
-    def __init__(self, env: gym.Env) -> None:
-        layers: list[Any] = [env]
-        while isinstance(layers[-1], gym.Wrapper):
-            layers.append(layers[-1].env)
-        self._saving = [layer for layer in layers if _saves(layer)]
-        self.episodic = all(map(_is_episodic, layers))
-        """Nothing is carried."""
-        self.opaque = not all(_is_episodic(layer) or _saves(layer) for layer in layers)
+    def __init__(self, env: gym.Env, declared_episodic: bool = False) -> None:
+        layers = [vars(layer).get("gym_env", layer) for layer in chain(env)]  # the old env, in place of Shimmy's shell
+        self._own = [layer for layer in layers if _saves(layer)]
+        self._saving = [
+            *self._own,
+            *(_Attributes(layer) for layer in layers if _attributes(layer) and not _saves(layer)),
+        ]
+        self.opaque = not declared_episodic and not all(map(_is_known, layers))
         """Something may be carried that `state_dict` does not hold."""
+        self.episodic = not (self.opaque or self._saving)
+        """Nothing is carried."""
 
     def state_dict(self) -> list[Any]:
         return [plain_copy(layer.state_dict(), layer) for layer in self._saving]
 
     def load_state_dict(self, states: list[Any]) -> None:
-        for layer, state in zip(self._saving, states, strict=True):
+        """Version 1 saved only the layers with a `state_dict` of their own."""
+        for layer, state in zip(self._own if len(states) == len(self._own) else self._saving, states, strict=True):
             layer.load_state_dict(plain_copy(state, layer))
 
 
-def _is_episodic(layer: gym.Env) -> bool:
-    return type(layer) is gym.wrappers.TimeLimit or type(layer).__module__.startswith(_EPISODIC)
+def wrapper_states(env: gym.Env) -> dict[str, Any]:
+    """What evaluation needs of the wrappers around `env`, by class and rank."""
+    return {name: plain_copy(saver.state_dict(), layer) for name, (layer, saver) in _shared(env).items()}
 
 
-def _saves(layer: gym.Env) -> bool:
+def freeze(env: gym.Env, states: Mapping[str, Any]) -> None:
+    """Hold the wrappers at `states` from now on."""
+    for name, (layer, saver) in _shared(env).items():
+        if name not in states:
+            caution(
+                f"The policy holds no state for {type(layer).__name__}, which starts afresh and not as in training."
+            )
+        elif hasattr(layer, "update_running_mean"):
+            saver.load_state_dict(plain_copy(states[name], layer))
+            layer.update_running_mean = False
+        else:
+            _Frozen(layer, saver, states[name])
+
+
+class _Frozen:
+    """Puts a wrapper's state back before each call. An entry that `reset` starts afresh is the episode's own."""
+
+    def __init__(self, layer: Any, saver: Any, state: Any) -> None:
+        self._layer, self._saver, self._state = layer, saver, state
+        self._fresh: dict[Any, Any] = {}
+        self._episodes_own: list[Any] = []
+        with suppress(AttributeError):  # it sets its attributes in `reset`
+            self._fresh = plain_copy(saver.state_dict(), layer) if isinstance(state, dict) else {}
+        layer.reset, layer.step = partial(self._reset, layer.reset), partial(self._step, layer.step)
+
+    def _reset(self, reset: Callable[..., Any], **options: Any) -> Any:
+        self._saver.load_state_dict(plain_copy(self._state, self._layer))
+        result, now = reset(**options), self._saver.state_dict()
+        self._episodes_own = [key for key, value in self._fresh.items() if np.isscalar(value) and now.get(key) == value]
+        return result
+
+    def _step(self, step: Callable[..., Any], action: Any) -> Any:
+        state = self._state
+        if self._episodes_own:
+            now = self._saver.state_dict()
+            state = {**state, **{key: now[key] for key in self._episodes_own}}
+        self._saver.load_state_dict(plain_copy(state, self._layer))
+        return step(action)
+
+
+class _Attributes:
+    """`state_dict` and `load_state_dict` for a library's wrapper."""
+
+    def __init__(self, layer: Any) -> None:
+        self._layer, self._paths = layer, [path.split(".") for path in _attributes(layer)]
+
+    def state_dict(self) -> list[Any]:
+        values = (reduce(getattr, path, self._layer) for path in self._paths)
+        return [{"items": list(value.items())} if isinstance(value, dict) else value for value in values]
+
+    def load_state_dict(self, state: list[Any]) -> None:
+        for (*parents, name), value in zip(self._paths, state, strict=True):
+            restored = {as_tuples(key): item for key, item in value["items"]} if isinstance(value, dict) else value
+            setattr(reduce(getattr, parents, self._layer), name, restored)
+
+
+def as_tuples(value: Any) -> Any:
+    return tuple(map(as_tuples, value)) if isinstance(value, list) else value
+
+
+def _shared(env: gym.Env) -> dict[str, tuple[Any, Any]]:
+    """A frozen `ReseedWrapper` would play one episode over and over."""
+    found, ranks = {}, Counter[str]()
+    for layer in chain(env)[-2::-1]:
+        if (_saves(layer) or _attributes(layer)) and not is_a(layer, "ReseedWrapper"):
+            ranks[name := type(layer).__name__] += 1
+            found[f"{name} {ranks[name]}"] = layer, layer if _saves(layer) else _Attributes(layer)
+    return found
+
+
+def _attributes(layer: Any) -> tuple[str, ...]:
+    kinds = (kind for kind in type(layer).__mro__ if kind.__module__.startswith(_LIBRARIES))
+    return next((_ATTRIBUTES[kind.__name__] for kind in kinds if kind.__name__ in _ATTRIBUTES), ())
+
+
+def _is_known(layer: Any) -> bool:
+    kind = type(layer)
+    listed = kind.__module__.startswith(_LIBRARIES) and (
+        kind.__name__ in _EPISODIC_WRAPPERS or kind.__name__ in _ATTRIBUTES
+    )
+    return listed or kind.__module__.startswith(_EPISODIC) or _saves(layer)
+
+
+def _saves(layer: Any) -> bool:
     return hasattr(type(layer), "state_dict") and hasattr(type(layer), "load_state_dict")

@@ -1,17 +1,22 @@
 """From an env's config to a Gymnasium env."""
 
+import copy
 import importlib
-from collections.abc import Callable
+import inspect
+import re
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from dqn_runner.config.schema import EnvConfig
 from dqn_runner.envs import tasks
-from dqn_runner.envs.spaces import action_layout
-from dqn_runner.errors import InputError, did_you_mean, import_extra, missing_extra
+from dqn_runner.envs.actions import action_layout
+from dqn_runner.envs.layers import as_tuples, chain
+from dqn_runner.errors import InputError, brief, did_you_mean, import_extra, missing_extra
 from dqn_runner.system.targets import allow_local_imports, locate
 
 tasks.register()
@@ -19,13 +24,38 @@ tasks.register()
 # The extra that provides an entry point, by how the entry point's name starts.
 _EXTRAS = {"gymnasium.envs.box2d": "box2d", "dqn_runner.envs.fetch": "minigrid"}
 
+TRAIN_WRAPPERS_CHANGE = "env.train_wrappers change {}, and evaluation would not. Move that wrapper to env.wrappers."
+
+
+class CannotOpen(InputError):
+    """The env's constructor failed. If an instance is open already, that is the likelier cause."""
+
+    def __init__(self, fault: str, advice: str) -> None:
+        super().__init__(fault, advice)
+        self.fault = fault
+
+    def __str__(self) -> str:
+        return " ".join(self.args)
+
+    def beside_another(self, remedy: str) -> InputError:
+        return InputError(f"{self.fault} One instance opened, so it may allow only one at a time. {remedy}")
+
 
 def make_env(cfg: EnvConfig, render_mode: str | None = None) -> gym.Env:
-    return Recipe.resolve(cfg, render_mode).build()
+    """The task: the env with `env.wrappers` as they start out, and no learning aid."""
+    return Recipe.resolve(cfg, render_mode).build().task
 
 
 def is_atari(cfg: EnvConfig) -> bool:
-    return _package(_find(cfg.id).entry_point) == "ale_py"
+    return not cfg.legacy and _package(_find(cfg).entry_point) == "ale_py"
+
+
+class Stack(NamedTuple):
+    """One env at three depths of its wrappers."""
+
+    bare: gym.Env
+    task: gym.Env  # with `env.wrappers`: its rewards are the scores
+    top: gym.Env  # with the learning aids, if it is built for training
 
 
 @dataclass(frozen=True)
@@ -34,36 +64,49 @@ class Recipe:
 
     cfg: EnvConfig
     spec: EnvSpec
-    wrappers: tuple[Callable[..., gym.Env], ...]
+    wrappers: Mapping[str, Sequence[Callable[..., gym.Env]]]  # by the key that lists them
     render_mode: str | None
+    training: bool
 
     @classmethod
-    def resolve(cls, cfg: EnvConfig, render_mode: str | None = None) -> "Recipe":
-        spec = _find(cfg.id)
+    def resolve(cls, cfg: EnvConfig, render_mode: str | None = None, training: bool = False) -> "Recipe":
+        spec = _find(cfg)
         spec = replace(spec, entry_point=_creator(spec), order_enforce=False, disable_env_checker=True)
-        wrappers = []
-        for i, wrapper in enumerate(cfg.wrappers):
-            if wrapper.target is None:
-                raise InputError(f"env.wrappers[{i}] has no _target_. Write it as {{_target_: my_module.MyWrapper}}.")
-            wrappers.append(locate(wrapper.target, f"env.wrappers[{i}]._target_"))
-        return cls(cfg, spec, tuple(wrappers), render_mode)
+        wrappers: dict[str, list[Any]] = {"wrappers": [], "train_wrappers": []}
+        for key, found in wrappers.items():
+            for i, entry in enumerate(getattr(cfg, key)):
+                if entry.target is None:
+                    raise InputError(f"env.{key}[{i}] has no _target_. Write 'env.{key}=[{{_target_: my.Wrapper}}]'.")
+                found.append(locate(entry.target, f"env.{key}[{i}]._target_"))
+        return cls(cfg, spec, wrappers, render_mode, training)
 
-    def build(self) -> gym.Env:
+    def build(self) -> Stack:
         try:
             env = self._adapted()
         except InputError:
             raise
-        except Exception as error:
-            raise InputError(
-                f"env.id={self.cfg.id} cannot be built with env.kwargs={self.cfg.kwargs} ({_brief(error)}). "
-                "Check the env's arguments."
+        except (Exception, SystemExit) as error:
+            old = "gym" in sys.modules and not self.cfg.legacy and isinstance(error, TypeError) and not error.__cause__
+            advice = "If it is an env of the old gym package, set env.legacy=true." if old else "Check its arguments."
+            raise CannotOpen(
+                f"env.id={self.cfg.id} cannot be built with env.kwargs={self.cfg.kwargs} ({_brief(error)}).", advice
             ) from error
         try:
-            env = self._wrapped(self._limited(env))
-            action_layout(env.action_space, self.cfg.id)
+            bare, inner_aids = _without_aids(self._limited(env))
+            task, outer_aids = _without_aids(self._wrapped(bare, "wrappers"))
+            action_layout(task.action_space, self.cfg)
+            return Stack(bare, task, self._aided(task, inner_aids + outer_aids) if self.training else task)
         except InputError:
             env.close()
             raise
+
+    def _aided(self, task: gym.Env, aids: list[gym.Wrapper]) -> gym.Env:
+        env = task
+        for aid in aids:
+            aid.env, env = env, aid
+        env = self._wrapped(env, "train_wrappers")
+        if env is not task and (env.observation_space, env.action_space) != (task.observation_space, task.action_space):
+            raise InputError(TRAIN_WRAPPERS_CHANGE.format("the env's spaces"))
         return env
 
     def _adapted(self) -> gym.Env:
@@ -84,7 +127,8 @@ class Recipe:
             return MinAtar(env)
         return env
 
-    def _bare(self, **kwargs: Any) -> gym.Env:
+    def _bare(self, **given: Any) -> gym.Env:
+        kwargs = _arguments(self.spec.entry_point, given)
         if self.render_mode is not None:
             kwargs["render_mode"] = self.render_mode
         return gym.make(replace(self.spec, max_episode_steps=None), **kwargs)
@@ -97,21 +141,57 @@ class Recipe:
             env.unwrapped.limit = None
         return gym.wrappers.TimeLimit(env, limit) if limit else env
 
-    def _wrapped(self, env: gym.Env) -> gym.Env:
-        for wrap, entry in zip(self.wrappers, self.cfg.wrappers, strict=True):
+    def _wrapped(self, env: gym.Env, key: str) -> gym.Env:
+        for wrap, entry in zip(self.wrappers[key], getattr(self.cfg, key), strict=True):
             try:
-                env = wrap(env, **entry.arguments)
+                env = wrap(env, **_arguments(wrap, entry.arguments))
             except Exception as error:
                 raise InputError(
-                    f"env.wrappers: {entry.target} cannot wrap {self.cfg.id} ({_brief(error)}). "
+                    f"env.{key}: {entry.target} cannot wrap {self.cfg.id} ({_brief(error)}). "
                     "It is called with the env and the entry's other keys."
                 ) from error
             if not isinstance(env, gym.Env):
-                raise InputError(f"env.wrappers: {entry.target} returned {type(env).__name__}. It must return an env.")
+                raise InputError(f"env.{key}: {entry.target} returned {type(env).__name__}. It must return an env.")
         return env
 
 
-def _find(env_id: str) -> EnvSpec:
+def _without_aids(env: gym.Env) -> tuple[gym.Env, list[gym.Wrapper]]:
+    """Unlink each `NormalizeReward`: its scale drifts, so it is no part of a score wherever it was put."""
+    aids: list[gym.Wrapper] = []
+    outer = None
+    for layer in chain(env):
+        if not isinstance(layer, gym.wrappers.NormalizeReward):
+            outer = layer
+            continue
+        aids.insert(0, layer)
+        if outer is None:
+            env = layer.env
+        else:
+            outer.env = layer.env
+    return env, aids
+
+
+def _arguments(function: Any, given: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy for one instance, which may change it. YAML has no tuples, so a list becomes one where one is asked."""
+    arguments = copy.deepcopy(dict(given))
+    for name, value in arguments.items():
+        if isinstance(value, list) and (parameter := _parameter(function, name)) is not None:
+            asked = re.findall(r"tuple|list", str(parameter.annotation).lower())
+            if asked[:1] == ["tuple"] or isinstance(parameter.default, tuple):
+                arguments[name] = tuple(value) if "list" in asked else as_tuples(value)
+    return arguments
+
+
+def _parameter(function: Any, name: str) -> inspect.Parameter | None:
+    """A class may pass the argument on to its parents."""
+    for each in [kind.__init__ for kind in function.__mro__] if isinstance(function, type) else [function]:  # type: ignore[misc]
+        if name in (parameters := inspect.signature(each).parameters):
+            return parameters[name]
+    return None
+
+
+def _find(cfg: EnvConfig) -> EnvSpec:
+    env_id = cfg.id
     module, _, name = env_id.rpartition(":")
     if module:
         allow_local_imports()
@@ -122,6 +202,14 @@ def _find(env_id: str) -> EnvSpec:
                 f"env.id={env_id}: {module} cannot be imported ({_brief(error)}). "
                 "Install its package, or run from the folder that holds it."
             ) from error
+    if cfg.legacy:
+        from dqn_runner.envs import legacy
+
+        return legacy.find(env_id, name) or legacy.adapted(_registered(env_id, name))
+    return _registered(env_id, name)
+
+
+def _registered(env_id: str, name: str) -> EnvSpec:
     if name not in gym.registry:
         _register_family(name)
     if name in gym.registry:
@@ -129,6 +217,8 @@ def _find(env_id: str) -> EnvSpec:
     versions = [spec for key, spec in gym.registry.items() if key.rpartition("-v")[0] == name]
     if versions:
         return max(versions, key=lambda spec: spec.version or 0)
+    if "gym" in sys.modules and name in getattr(registry := sys.modules["gym"].envs.registry, "env_specs", registry):
+        raise InputError(f"env.id={env_id} is registered with the old gym package. Set env.legacy=true.")
     raise InputError(
         f"env.id={env_id} is not a registered env.{did_you_mean(name, gym.registry)} "
         "For your own env, write env.id=my_module:MyEnv-v0, where my_module calls gymnasium.register."
@@ -173,4 +263,4 @@ def _package(entry_point: object) -> str:
 def _brief(error: BaseException) -> str:
     if isinstance(error, TypeError) and error.__cause__:
         error = error.__cause__  # Gymnasium's own message repeats every argument
-    return " ".join(f"{type(error).__name__}: {error}".split())
+    return brief(error)

@@ -47,7 +47,9 @@ class Field:
     path: tuple[str | int, ...] = ()  # the keys and indices that lead to it
     source_shape: tuple[int, ...] = ()
     channels_last: bool = False
-    starts: tuple[int, ...] = ()  # the first value of each category
+    starts: tuple[int, ...] = ()  # the first value of each category; of a mask, each action's place in the env's own
+    frames: int = 0  # the env's own stack: its first axis holds this many images, which become more channels
+    padded: bool = False  # convolutions pad it, so that their strides reach its last rows and columns
 
     @property
     def nbytes(self) -> int:
@@ -62,6 +64,7 @@ class Spec:
     action_sizes: tuple[int, ...]  # one entry for Discrete, the flattened `nvec` for MultiDiscrete
     action_starts: tuple[int, ...] = (0,)
     action_shape: tuple[int, ...] = ()  # () for Discrete
+    action_table: str = ""  # in place of those, the actions one by one, as `envs.actions` writes them
 
     @property
     def num_actions(self) -> int:
@@ -100,18 +103,26 @@ class Spec:
 class Episode(NamedTuple):
     """A finished episode, as it is reported."""
 
-    score: float  # the sum of the env's own rewards: unclipped, and over all lives
+    score: float  # the sum of the task's rewards: unclipped, without learning aids, and over all lives
     length: int
     truncated: bool  # it was cut off, and did not reach a true end
     info: dict[str, float]  # `is_success` and the keys of `env.log_info`, from its last step
+    raw_score: float | None = None  # the env's own sum, once `env.wrappers` have been seen to change it
 
 
 class Step(NamedTuple):
     """What one action led to in one env."""
 
     frame: Frame  # the true successor, on an episode's last step too
-    reward: float  # for learning: clipped, if the config says so
+    reward: float  # for learning: with the aids, and clipped if the config says so
     terminal: bool  # nothing is bootstrapped past it: a true end, or a lost life with `env.life_loss`
     info: Mapping[str, Any]
     episode: Episode | None = None  # set on an episode's last step
     first: Frame | None = None  # on an episode's last step, the next episode's first frame
+
+
+def success_of(info: Mapping[str, Any]) -> Any:
+    """What a step's info says under either of the usual names, or None."""
+    if info.get("is_success") is None and isinstance(info.get("success"), int | float | np.number | np.bool_):
+        return info["success"]
+    return info.get("is_success")

@@ -1,10 +1,15 @@
 """Each env's newest frames, as the policy sees them."""
 
 from dqn_runner.envs.spec import Frame, Spec
+from dqn_runner.errors import InputError
+from dqn_runner.system.resources import available_bytes
 
 
 class FrameStack:
     def __init__(self, spec: Spec, num_envs: int) -> None:
+        size = num_envs * sum(field.stack * field.nbytes for field in spec.fields)
+        if size > 1e8 and size > available_bytes() / 2:
+            raise InputError(f"The envs' observations take {size / 1e9:,.1f} GB. Lower num_envs or env.frame_stack.")
         self.obs = spec.blank(num_envs)
         # Views are made once, as making one costs more than copying a small frame.
         rows = [{name: batch[i] for name, batch in self.obs.items()} for i in range(num_envs)]

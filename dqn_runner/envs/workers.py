@@ -4,6 +4,7 @@ Workers are fresh interpreters: a fork is unsafe beside PyTorch's threads, and `
 script again. Classes that such a script defines reach them by value, through cloudpickle.
 """
 
+import faulthandler
 import os
 import pickle
 import random
@@ -24,8 +25,10 @@ import numpy as np
 from dqn_runner.envs.group import Calls, Group
 from dqn_runner.envs.make import Recipe
 from dqn_runner.envs.spec import Step
-from dqn_runner.errors import InputError, RunError
+from dqn_runner.errors import InputError, RunError, caution, cautions_to
+from dqn_runner.system.resources import cores
 from dqn_runner.system.seeding import derive_seed
+from dqn_runner.system.signals import STOP_SIGNALS
 
 _GRACE_SECONDS = 5.0  # for a worker to close its envs
 
@@ -39,8 +42,7 @@ class Workers:
                 f"env.parallel=true cannot send {recipe.cfg.id} to a worker ({error}). "
                 "Define the env and its wrappers in a module, or set env.parallel=false."
             ) from error
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        count = min(num_envs, cores)
+        count = min(num_envs, cores())
         self._workers: list[_Worker] = []
         try:
             for k in range(count):
@@ -77,7 +79,10 @@ class Workers:
 
 
 class _Worker:
-    """The parent's end of one worker. A reply is a list of results, or a tuple of an error and its cause."""
+    """The parent's end of one worker. A reply is a list of results, or a tuple of an error and its cause.
+
+    Warnings come before it, as strings.
+    """
 
     def __init__(self, envs: range) -> None:
         self.envs = envs
@@ -99,7 +104,9 @@ class _Worker:
 
     def receive(self) -> Any:
         try:
-            return self.connection.recv()
+            while isinstance(reply := self.connection.recv(), str):
+                caution(reply)
+            return reply
         except (EOFError, OSError) as error:
             message = (
                 f"The worker process of envs {list(self.envs)} died with exit status {self.join()}. "
@@ -117,13 +124,14 @@ class _Worker:
 
 def serve(descriptor: int, parent: int) -> None:
     """A worker's whole life: answer requests until the parent closes the connection or dies."""
-    for number in (signal.SIGINT, signal.SIGTERM):  # schedulers signal every process, and the parent has yet to save
+    for number in STOP_SIGNALS:  # schedulers signal every process, and the parent has yet to save
         signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=_exit_without, args=(parent,), daemon=True).start()
+    faulthandler.enable()
     os.set_inheritable(descriptor, False)
     connection = Connection(descriptor)
     group = None
-    with suppress(EOFError, OSError):
+    with suppress(EOFError, OSError), cautions_to(connection.send):
         while True:
             request = connection.recv()
             try:
@@ -134,7 +142,7 @@ def serve(descriptor: int, parent: int) -> None:
                     reply = _pickled([])
                 else:
                     if request[:2] == ("call", "reset"):
-                        (seed,) = request[2][envs[0]]
+                        seed, _ = request[2][envs[0]]
                         _seed_globals(seed, envs[0])
                     reply = _pickled(getattr(group, request[0])(*request[1:]))
             except Exception as error:

@@ -44,6 +44,9 @@ class Evaluation:
             "length_mean": float(np.mean([episode.length for episode in self.episodes])),
             "capped": self.capped,
         }
+        if any(episode.raw_score is not None for episode in self.episodes):
+            raw = [each.score if each.raw_score is None else each.raw_score for each in self.episodes]
+            values["raw_return_mean"] = float(np.mean(raw))
         if any("is_success" in episode.info for episode in self.episodes):
             values["success_rate"] = float(np.mean([episode.info.get("is_success", 0) for episode in self.episodes]))
         return values
@@ -59,9 +62,9 @@ class Evaluation:
 
 
 def evaluation_pool(config: EnvConfig, render_mode: str | None = None) -> EnvPool:
-    """One env whose steps carry its own rewards and ends, not those that learning sees."""
+    """One env whose steps carry the task's rewards and ends, not those that learning sees."""
     plain = config.model_copy(update={"parallel": False, "clip_rewards": False, "life_loss": False})
-    return EnvPool(plain, 1, 0, render_mode=render_mode)
+    return EnvPool(plain, 1, 0, render_mode=render_mode, training=False)
 
 
 def evaluate(
@@ -76,10 +79,9 @@ def evaluate(
     rng, episodes, capped = stream(seed, "actions"), [], 0
     samples = policy.agent.samples_actions and not config.deterministic
     with isolated(seed), naming_own_classes():
-        pool.reset(seed)
+        pool.reset(seed, policy.wrapper_states)
         for _ in range(config.episodes):
             policy.reset()
-            score = 0.0
             for length in range(1, config.max_steps + 1):
                 if stop and stop.signal:
                     raise Interrupted(stop.signal)
@@ -91,7 +93,6 @@ def evaluate(
                 for watcher in watchers:
                     watcher.before_step(pool, values, action)
                 (step,) = pool.step([action])
-                score += step.reward
                 for watcher in watchers:
                     watcher.after_step(action, step, step.episode is not None or length == config.max_steps)
                 if step.episode is not None:
@@ -99,8 +100,5 @@ def evaluate(
                     break
             else:
                 capped += 1
-                success = step.info.get("is_success")
-                info = {} if success is None else {"is_success": float(np.asarray(success).item())}
-                episodes.append(Episode(score, config.max_steps, True, info))
-                pool.restart(0)
+                episodes.append(pool.restart(0))
     return Evaluation(episodes, capped)

@@ -1,15 +1,19 @@
 """A run's evaluations, and the best policy that they have found."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, closing, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from dqn_runner.config.schema import Config
+from dqn_runner.envs.make import CannotOpen
 from dqn_runner.envs.pool import EnvPool
 from dqn_runner.envs.spec import Spec
 from dqn_runner.evaluation.episodes import evaluate, evaluation_pool
+from dqn_runner.evaluation.fit import check_fit
 from dqn_runner.evaluation.policy import Policy, pack_policy
 from dqn_runner.evaluation.video.clips import Clips
 from dqn_runner.learning.loop import Trainer
@@ -25,8 +29,9 @@ from dqn_runner.system.signals import Stop
 class Evaluator:
     """It has an env, a network and random streams of its own, so how often it runs cannot change training."""
 
-    def __init__(self, config: Config, spec: Spec, device: torch.device, display: Display) -> None:
-        self._config, self._display = config, display
+    def __init__(self, config: Config, spec: Spec, device: torch.device, display: Display, training: EnvPool) -> None:
+        """Without periodic evaluations, no env is opened until the `training` ones have been closed."""
+        self._config, self._spec, self._display, self._training = config, spec, display, training
         self.best_mean: float | None = None
         self._best: dict[str, Any] | None = None
         self._latest_mean: float | None = None
@@ -35,8 +40,19 @@ class Evaluator:
         if config.eval.episodes:
             with isolated(config.seed):
                 self._policy = Policy(config, spec, device)
-                self._clips = Clips(config) if config.eval.video else None
-                self._pool = evaluation_pool(config.env)
+                if config.eval.every:
+                    self._open_beside_training()
+
+    def _open_beside_training(self) -> None:
+        try:
+            self._clips = Clips(self._config) if self._config.eval.video else None
+            self._pool = evaluation_pool(self._config.eval_env)
+            check_fit(self._spec, self._pool.spec, "eval.env")
+        except BaseException as error:
+            self.close()
+            if isinstance(error, CannotOpen):  # `try_out_envs` has opened this very one alone
+                raise error.beside_another("Set eval.every=0, to evaluate once training has closed its env.") from error
+            raise
 
     def periodic(self, trainer: Trainer, log: MetricsLog, stop: Stop) -> dict[str, Any]:
         metrics = self._evaluate(trainer, log, stop, closing=False)
@@ -45,20 +61,24 @@ class Evaluator:
 
     def closing(self, trainer: Trainer, log: MetricsLog, stop: Stop) -> dict[str, Any]:
         """On fresh episodes, so that stopping at a lucky evaluation does not flatter the result."""
+        if self._pool is None:
+            self._training.retire()
         return self._evaluate(trainer, log, stop, closing=True)
 
     def reached(self, goal: float | None) -> bool:
         return goal is not None and self._latest_mean is not None and self._latest_mean >= goal
 
     def _evaluate(self, trainer: Trainer, log: MetricsLog, stop: Stop, closing: bool) -> dict[str, Any]:
-        assert self._pool is not None
-        config, step = self._config, trainer.step
-        self._policy.network.load_state_dict(trainer.network.state_dict())
+        config, step, policy = self._config, trainer.step, self._policy
+        policy.network.load_state_dict(trainer.network.state_dict())
+        policy.wrapper_states = trainer.wrapper_states()
         title = "Closing evaluation" if closing else "Evaluation"
         seed = derive_seed(config.seed, title, step)
-        result = evaluate(self._policy, self._pool, config.eval, seed, stop=stop)
-        if self._clips:
-            gif, height, width = self._clips.film(self._policy, seed, stop)
+        with isolated(seed), _kept_or_opened(self._pool, partial(evaluation_pool, config.eval_env)) as pool:
+            result = evaluate(policy, pool, config.eval, seed, stop=stop)
+        if config.eval.video:
+            with isolated(seed), _kept_or_opened(self._clips, partial(Clips, config)) as clips:
+                gif, height, width = clips.film(policy, seed, stop)
             log.image(step, "final/video" if closing else "eval_video", gif, height, width)
             self._videos.mkdir(exist_ok=True)
             with replacing(self._videos / ("final.gif" if closing else f"step_{step:010d}.gif"), durable=False) as file:
@@ -66,9 +86,11 @@ class Evaluator:
         metrics = result.metrics()
         mean = metrics["return_mean"]
         if self.best_mean is None or mean >= self.best_mean:
-            self.best_mean, self._best = mean, pack_policy(trainer.network, trainer.spec, step)
+            self.best_mean, self._best = mean, pack_policy(trainer)
             archive.write(self._best_file, self._best)
         notes = [f"{title} at step {step:,}: return {mean:,.2f} +/- {metrics['return_std']:,.2f}"]
+        if "raw_return_mean" in metrics:
+            notes.append(f"the env's own {metrics['raw_return_mean']:,.2f}")
         if "success_rate" in metrics:
             notes.append(f"success {metrics['success_rate']:.0%}")
         if result.capped:
@@ -96,3 +118,20 @@ class Evaluator:
             self._pool.close()
         if self._clips is not None:
             self._clips.close()
+
+
+def try_out_envs(config: Config) -> Spec | None:
+    """Open and close the evaluation's env before any other, if it can fail where training's did not."""
+    if not config.eval.episodes:
+        return None
+    with isolated(config.seed):
+        if config.eval.video and not config.eval.every:
+            Clips(config).close()
+        if not config.eval.env:
+            return None
+        with closing(evaluation_pool(config.eval_env)) as pool:
+            return pool.spec
+
+
+def _kept_or_opened(kept: Any, open_one: Callable[[], Any]) -> AbstractContextManager[Any]:
+    return closing(open_one()) if kept is None else nullcontext(kept)

@@ -6,15 +6,19 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 import torch
 
 from dqn_runner.build import build_network, build_values
 from dqn_runner.config.schema import Config
+from dqn_runner.envs.layers import freeze
+from dqn_runner.envs.make import make_env
 from dqn_runner.envs.spaces import Codec, FrameStack
 from dqn_runner.envs.spec import ACTION_MASK, Observations, Spec
 from dqn_runner.errors import InputError
 from dqn_runner.learning.device import pick_device
+from dqn_runner.learning.loop import Trainer
 from dqn_runner.learning.methods import make_agent
 from dqn_runner.learning.values import greedy
 from dqn_runner.networks.network import Network
@@ -33,12 +37,19 @@ class Policy:
 
     def __init__(self, config: Config, spec: Spec, device: torch.device) -> None:
         self.config, self.spec, self.step = config, spec, 0
+        self.wrapper_states: Mapping[str, Any] = {}
         self.agent = make_agent(config.agent)
         with torch.random.fork_rng(devices=[]):
             self.network = build_network(config, spec, self.agent).to(device).eval()
         self._values = build_values(config, self.agent, self.network, Weights(self.network))
         self._codec, self._stack = Codec(spec), FrameStack(spec, 1)
         self.reset()
+
+    def make_env(self, render_mode: str | None = None) -> gym.Env:
+        """The run's evaluation env: with `eval.env`, wrappers frozen as this policy knew them, and no aid."""
+        env = make_env(self.config.eval_env, render_mode)
+        freeze(env, self.wrapper_states)
+        return env
 
     def reset(self) -> None:
         """Call it at each episode's start."""
@@ -86,14 +97,19 @@ def load_policy(run: str | Path, best: bool = False, device: str = "cpu") -> Pol
 def restore_policy(config: Config, saved: Mapping[str, Any], device: torch.device, source: str) -> Policy:
     policy = Policy(config, Spec.from_dict(saved["spec"]), device)
     load_weights(policy.network, saved, source)
-    policy.step = saved["step"]
+    policy.step, policy.wrapper_states = saved["step"], saved.get("wrappers", {})
     return policy
 
 
-def pack_policy(network: Network, spec: Spec, step: int) -> dict[str, Any]:
+def pack_policy(trainer: Trainer) -> dict[str, Any]:
     """What a policy file holds."""
-    weights = {name: tensor.cpu().clone() for name, tensor in network.state_dict().items()}
-    return {"step": step, "spec": spec.to_dict(), "weights": weights}
+    weights = {name: tensor.cpu().clone() for name, tensor in trainer.network.state_dict().items()}
+    return {
+        "step": trainer.step,
+        "spec": trainer.spec.to_dict(),
+        "weights": weights,
+        "wrappers": trainer.wrapper_states(),
+    }
 
 
 def read_policy(run: str | Path, best: bool, notify: Callable[[str], None]) -> tuple[Config, dict[str, Any]]:
@@ -117,7 +133,7 @@ def read_policy(run: str | Path, best: bool, notify: Callable[[str], None]) -> t
         return config, saved
     if faults:
         raise InputError(f"{faults[0]} Restore it from a copy, or use another of the run's checkpoints.")
-    raise InputError(f"{folder.path} has no checkpoint yet. Wait for its first, or continue it with dqn-run resume=.")
+    raise InputError(f"{folder.path} has no checkpoint. Wait for its first, or continue it: {folder.resume_command()}")
 
 
 def load_weights(network: Network, saved: Mapping[str, Any], source: str) -> None:

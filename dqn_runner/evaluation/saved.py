@@ -1,5 +1,6 @@
 """Evaluating a saved run, which is only ever read."""
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -13,9 +14,10 @@ from dqn_runner.config.schema import Config
 from dqn_runner.config.validation import validate
 from dqn_runner.envs.make import is_atari
 from dqn_runner.envs.pool import EnvPool
-from dqn_runner.envs.spec import Field, Spec
-from dqn_runner.errors import InputError
+from dqn_runner.envs.spec import Spec
+from dqn_runner.errors import InputError, cautions_to
 from dqn_runner.evaluation.episodes import Watcher, evaluate, evaluation_pool
+from dqn_runner.evaluation.fit import check_fit
 from dqn_runner.evaluation.policy import read_policy, restore_policy
 from dqn_runner.evaluation.video.camera import Camera
 from dqn_runner.evaluation.video.view import Sink, View
@@ -60,7 +62,7 @@ def play(request: Request, notify: Callable[[str], None]) -> dict[str, Any]:
     settings = config.eval.model_copy(update={"epsilon": epsilon, "episodes": episodes})
     seed = derive_seed(request.seed, "dqn-eval")  # apart from every stream of training
 
-    with isolated(seed), ExitStack() as cleanup:
+    with isolated(seed), cautions_to(lambda warning: notify(f"Warning: {warning}")), ExitStack() as cleanup:
         stop = cleanup.enter_context(Stop().listening())
         cleanup.enter_context(configured(device, pick_threads(config, spec), config.deterministic))
         policy = restore_policy(config, saved, device, request.run)
@@ -92,15 +94,19 @@ def _amended(config: Config, texts: Sequence[str]) -> Config:
 
     One observation at a time does not repay a second thread, and beside a live run it would wait for a core each step.
     """
-    data, overrides = {**config.to_dict(), "device": "cpu", "threads": 1}, parse(texts)
+    data = {**config.to_dict(), "device": "cpu", "threads": 1}
+    data["env"], data["eval"]["env"] = config.eval_env.model_dump(by_alias=True, exclude_unset=True), {}
+    overrides = parse([re.sub(r"^([+~]*)eval\.env\.", r"\1env.", text) for text in texts])
     for override in overrides:
         if override.key == "env" or not within(override.key, *_CHANGEABLE, "device", "threads"):
             hint = {"env": "env.id=ID", "seed": "--seed N"}.get(override.key)
             keys = ", ".join(("env.KEY", *_CHANGEABLE[1:], "device or threads"))
             raise InputError(f"{override.text} cannot apply to a trained policy. Use {hint or keys}.")
+        if within(override.key, "env.train_wrappers"):
+            raise InputError(f"{override.text} would change nothing: learning aids are no part of a score.")
         apply(data, override)
     amended = validate(data)
-    check_typed_keys(amended, overrides)
+    check_typed_keys(amended, overrides, is_atari)
     if amended.agent.arguments != config.agent.arguments and (config.agent.target or config.agent.name) == "munchausen":
         raise InputError("agent.alpha changes how agent=munchausen learns, not how it plays. Leave it out.")
     return amended
@@ -115,7 +121,7 @@ def _stage(
     camera = Camera(env, "--video" if request.video else "--render") if request.video or request.render else None
     pool = camera.pool if camera else evaluation_pool(env)
     cleanup.callback(pool.close)
-    _check_fit(spec, pool.spec, config.env.id)
+    check_fit(spec, pool.spec, config.env.id)
 
     watchers: list[Watcher] = []
     if camera:
@@ -133,31 +139,3 @@ def _stage(
             notify(f"{request.record} holds {earlier} episode(s) already. They are kept; the same --seed repeats them.")
         watchers.append(recorder)
     return pool, watchers
-
-
-def _check_fit(trained: Spec, given: Spec, env_id: str) -> None:
-    """Bounds may differ, and a mask may come or go: the network's shape depends on neither."""
-    for describe in (_actions, _observations):
-        if describe(trained) != describe(given):
-            raise InputError(
-                f"The policy was trained with {describe(trained)}, but {env_id} now has {describe(given)}. "
-                "Leave out the override that changes the env's spaces, or train on this env."
-            )
-
-
-def _actions(spec: Spec) -> str:
-    ranges = (f"{start}..{start + size - 1}" for start, size in zip(spec.action_starts, spec.action_sizes, strict=True))
-    return f"actions {' x '.join(ranges)}"
-
-
-def _observations(spec: Spec) -> str:
-    def describe(field: Field) -> str:
-        notes = [
-            f"{field.name} {field.shape} {field.dtype}",
-            f" of {list(field.sizes)} categories" if field.sizes else "",
-            f" scaled by {field.scale:g}" if field.scale != 1 else "",
-            f" stacked {field.stack} deep" if field.stack != 1 else "",
-        ]
-        return "".join(notes)
-
-    return f"observations [{', '.join(map(describe, spec.inputs))}]"

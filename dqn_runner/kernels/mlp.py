@@ -3,6 +3,8 @@
 The kernels work on the very memory of the networks' flat weights, so everything else sees an ordinary module.
 """
 
+from typing import Any
+
 import numpy as np
 import torch
 from numba import njit
@@ -10,14 +12,14 @@ from torch import nn
 
 from dqn_runner.agents.dqn import DQN
 from dqn_runner.base.agent import Agent
-from dqn_runner.envs.spec import ACTION_MASK, Observations
+from dqn_runner.envs.spec import ACTION_MASK, Field, Observations
 from dqn_runner.kernels.adam import FAST_MATH
 from dqn_runner.kernels.layers import WideLinear
 from dqn_runner.kernels.matmul import matmul
 from dqn_runner.learning.gradient import Update
 from dqn_runner.networks.encoders import Encoder
 from dqn_runner.networks.heads import LinearHead
-from dqn_runner.networks.inputs import affine, one_hot_offsets
+from dqn_runner.networks.inputs import StandardisedInput, affine, one_hot_offsets
 from dqn_runner.networks.network import Network
 from dqn_runner.networks.weights import Weights
 from dqn_runner.replay.batch import Batch
@@ -45,12 +47,13 @@ class _Mlp:
         # For each layer: its outputs, its inputs, and where its matrix and its bias start.
         self.layers = np.array([(*w.shape, *weights.offsets[2 * i : 2 * i + 2]) for i, w in enumerate(matrices)])
         self._fields = [
-            (field, affine(field, rescale) if field.kind == "vector" else one_hot_offsets(field))
-            for field in network.encoder.fields
+            (field, _coding(field, source, rescale))
+            for field, source in zip(network.encoder.fields, network.encoder.inputs, strict=True)
         ]
         first = network.encoder.fields[0]
         plain = (first.kind, first.dtype, first.scale, rescale, len(self._fields)) == ("vector", "float32", 1, False, 1)
-        self._ready = first.name if plain else None
+        self._standardised = any(isinstance(source, StandardisedInput) for source in network.encoder.inputs)
+        self._ready = first.name if plain and not self._standardised else None
 
     def inputs(self, obs: Observations) -> np.ndarray:
         if self._ready:
@@ -58,12 +61,31 @@ class _Mlp:
         parts = []
         for field, coding in self._fields:
             values = obs[field.name].reshape(len(obs[field.name]), -1)
-            if field.kind == "vector":
+            if field.kind == "vector" and self._standardised:
+                x = values.astype(np.float32, copy=False)
+                parts.append(_standardise(x, coding[0], coding[1], StandardisedInput.CLIP))
+            elif field.kind == "vector":
                 parts.append(values.astype(np.float32, copy=False) * coding[0] + coding[1])
             else:
                 parts.append(np.zeros((len(values), coding[-1]), np.float32))
                 parts[-1][np.arange(len(values))[:, None], values + coding[:-1]] = 1
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+
+
+def _coding(field: Field, source: nn.Module, rescale: bool) -> Any:
+    if isinstance(source, StandardisedInput):
+        return source.mean.numpy(), source.gain.numpy()  # views, which follow the statistics
+    return affine(field, rescale) if field.kind == "vector" else one_hot_offsets(field)
+
+
+@njit(cache=True)
+def _standardise(x: np.ndarray, mean: np.ndarray, gain: np.ndarray, clip: float) -> np.ndarray:
+    y = np.empty_like(x)
+    for b in range(len(x)):
+        for first in range(0, x.shape[1], len(mean)):
+            for i in range(len(mean)):
+                y[b, first + i] = min(max((x[b, first + i] - mean[i]) * gain[i], -clip), clip)
+    return y
 
 
 class KernelValues(_Mlp):

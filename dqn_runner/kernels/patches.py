@@ -25,7 +25,7 @@ def supports(field: Field, part: nn.Module) -> bool:
     if not isinstance(part, ImageEncoder) or part.gate is not None or (field.kind, field.dtype) != ("image", "uint8"):
         return False
     first = next(layer for layer in part.modules() if isinstance(layer, nn.Conv2d))
-    return first.stride == (CELL, CELL) and field.shape[2] % CELL == 0
+    return first.stride == (CELL, CELL) and (field.padded or field.shape[2] % CELL == 0)
 
 
 class StoredFrames(ImageInput):
@@ -48,7 +48,8 @@ class PatchEncoder(ImageEncoder):
             return super().forward(images, mission)
         if torch.is_autocast_enabled("cpu"):
             return super().forward(self.source(images), mission)
-        grid, cells = distinct(images.flatten(1, 2).contiguous().numpy().view(np.int32), CELL, 1, CELL, 1)
+        frames = functional.pad(images, self.padding) if self.padding else images
+        grid, cells = distinct(frames.flatten(1, 2).contiguous().numpy().view(np.int32), CELL, 1, CELL, 1)
         if len(cells) > VARIED * grid.size:
             return super().forward(self.source(images), mission)
         table = torch.from_numpy(cells.view(np.uint8)).float().mul_(self.source.scale)

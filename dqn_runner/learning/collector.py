@@ -6,13 +6,16 @@ from typing import Any
 from dqn_runner.envs.pool import EnvPool
 from dqn_runner.envs.spec import Step
 from dqn_runner.learning.actors import Actor
+from dqn_runner.learning.statistics import InputStatistics
 from dqn_runner.replay.buffer import Replay
 from dqn_runner.replay.rollout import Rollout
 
 
 class Collector:
-    def __init__(self, pool: EnvPool, actor: Actor, memory: Replay | Rollout) -> None:
-        self.pool, self.actor, self.memory = pool, actor, memory
+    def __init__(
+        self, pool: EnvPool, actor: Actor, memory: Replay | Rollout, statistics: InputStatistics | None
+    ) -> None:
+        self.pool, self.actor, self.memory, self.statistics = pool, actor, memory, statistics
         self._no_states = [None] * pool.num_envs
 
     def begin_episode(self, env: int) -> None:
@@ -22,6 +25,8 @@ class Collector:
     def collect(self, step: int) -> list[Step]:
         """One step of every env. `step` is the run's count before it."""
         actor = self.actor
+        if self.statistics:
+            self.statistics.observe(self.pool.obs, step)
         states: Any = actor.state.copy() if actor.state.size else self._no_states
         actions = actor.act(self.pool.obs, step)
         steps = self.pool.step(actions)
@@ -35,8 +40,11 @@ class Collector:
         return {**self.actor.metrics(step), **self.memory.metrics()}
 
     def state_dict(self) -> dict[str, Any]:
-        return {"actor": self.actor.state_dict(), "memory": self.memory.state_dict()}
+        statistics = self.statistics and self.statistics.state_dict()
+        return {"actor": self.actor.state_dict(), "memory": self.memory.state_dict(), "statistics": statistics}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.actor.load_state_dict(state["actor"])
         self.memory.load_state_dict(state["memory"])
+        if self.statistics:
+            self.statistics.load_state_dict(state["statistics"])

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from dqn_runner.config.schema import DescriberConfig
-from dqn_runner.envs.spec import MISSION, Observations, Spec, Step
+from dqn_runner.envs.spec import MISSION, Observations, Spec, Step, success_of
 from dqn_runner.networks.encoders import Encoder
 from dqn_runner.replay.store import Store
 from dqn_runner.replay.windows import stack_rows
@@ -83,7 +83,8 @@ class LearnedDescriber:
         rows = stack_rows(np.array([last]), store.age, self._config.frames, store.size)
         frames = {field.name: store.frames[field.name].take(rows) for field in self._spec.fields}
         mission = step.frame[MISSION]
-        if step.info.get("is_success", step.terminal and step.reward > 0):
+        success = success_of(step.info)
+        if (step.terminal and step.reward > 0) if success is None else success:
             self._ends = self._ends and step.terminal
             self._remember(frames, mission)
             return None

@@ -1,7 +1,6 @@
 """Updating: from what a memory holds to new weights. Nothing here touches an env."""
 
 import math
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +10,7 @@ import torch
 
 from dqn_runner.base.agent import Agent, defined_in
 from dqn_runner.config.schema import AgentConfig
-from dqn_runner.errors import RunError, RunWarning
+from dqn_runner.errors import RunError, caution
 from dqn_runner.learning.gradient import Autograd, Gradient
 from dqn_runner.learning.optimizer import Optimizer
 from dqn_runner.learning.schedules import crossed
@@ -68,7 +67,7 @@ class Learner(ABC):
             if math.isfinite(mean := float(total) / count):
                 values[name] = mean
             else:
-                warnings.warn(f"The loss's metric '{name}' is left out where it is {mean}.", RunWarning, stacklevel=1)
+                caution(f"The loss's metric '{name}' is left out where it is {mean}.")
         self._loss = self._q = self._norm = 0.0
         self._count, self._own = 0, {}
         return values

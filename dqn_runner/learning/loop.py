@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from dqn_runner.base.stream import Stream
+from dqn_runner.envs.pool import Progress
 from dqn_runner.envs.spec import Episode, Spec
 from dqn_runner.learning.collector import Collector
 from dqn_runner.learning.learners import Learner
@@ -14,6 +15,8 @@ from dqn_runner.replay.buffer import Replay
 from dqn_runner.replay.segments import SegmentLog
 from dqn_runner.system.seeding import global_state, set_global_state
 from dqn_runner.system.signals import Stop
+
+PRELOAD_SAMPLE = 512  # steps of the traces that `network.normalize` starts from
 
 
 class Finished(NamedTuple):
@@ -44,10 +47,15 @@ class Trainer(Protocol):
     def metrics(self) -> list[dict[str, float]]:
         """The rows to log now."""
 
+    def wrapper_states(self) -> dict[str, Any]:
+        """What an evaluation needs of the training envs' wrappers."""
+
     def save(self, replay_folder: Path | None) -> tuple[dict[str, Any], dict[str, str]]:
         """Write the replay's new segments. Returns all other state, and the checksum of each segment that it needs."""
 
-    def load(self, state: Mapping[str, Any], replay_folder: Path | None) -> list[str]:
+    def load(
+        self, state: Mapping[str, Any], replay_folder: Path | None, progress: Progress = lambda *_: None
+    ) -> list[str]:
         """Returns a notice for each way in which the run cannot go on exactly."""
 
 
@@ -72,6 +80,8 @@ class Loop:
 
     def start(self) -> list[str]:
         notes = [self._preload()] if self._preload else []
+        if notes and self.collector.statistics and isinstance(replay := self.collector.memory, Replay) and len(replay):
+            self.collector.statistics.observe(replay.sample(PRELOAD_SAMPLE, 0)[0].obs, 0)
         for env in range(self.pool.num_envs):
             self.collector.begin_episode(env)
         return notes
@@ -93,6 +103,9 @@ class Loop:
     def metrics(self) -> list[dict[str, float]]:
         return [{**self.collector.metrics(self.step), **self.learner.metrics(self.step)}]
 
+    def wrapper_states(self) -> dict[str, Any]:
+        return self.pool.wrapper_states()
+
     def save(self, replay_folder: Path | None) -> tuple[dict[str, Any], dict[str, str]]:
         state = {
             "step": self.step,
@@ -104,10 +117,12 @@ class Loop:
         }
         return state, self._segments.files if self._segments else {}
 
-    def load(self, state: Mapping[str, Any], replay_folder: Path | None) -> list[str]:
+    def load(
+        self, state: Mapping[str, Any], replay_folder: Path | None, progress: Progress = lambda *_: None
+    ) -> list[str]:
         pool, collector, notices = self.pool, self.collector, []
         self.step = state["step"]
-        lost = pool.load_state_dict(state["envs"])
+        lost = pool.load_state_dict(state["envs"], progress)
         has_memory = self._segments is None or self._segments.load(state["replay"], replay_folder)
         self.learner.load_state_dict(state["learner"])
         collector.load_state_dict(state["learner"])

@@ -1,7 +1,6 @@
 """Naming the user's class that a fault comes from."""
 
 import traceback
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from numbers import Real
@@ -13,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from dqn_runner.base.agent import Agent
-from dqn_runner.errors import InputError, RunError, RunnerError, RunWarning
+from dqn_runner.errors import InputError, RunError, RunnerError, caution
 from dqn_runner.networks.network import Network
 from dqn_runner.storage.metrics import check_own_name
 from dqn_runner.system.targets import class_name
@@ -64,7 +63,7 @@ def check_values(agent: Agent, network: Network, num_actions: int) -> None:
             value.parameters() if isinstance(value, nn.Module) else [value] if isinstance(value, nn.Parameter) else []
         )
         if any(parameter.requires_grad and id(parameter) not in trained for parameter in held):
-            _warn(f"{class_name(agent)}.{name} is neither trained nor saved. Make it a part of build_head's module.")
+            caution(f"{class_name(agent)}.{name} is neither trained nor saved. Make it a part of build_head's module.")
 
 
 def checked_loss(result: Any, steps: int, prioritized: bool, agent: str) -> tuple[Tensor, Tensor, dict[str, Any]]:
@@ -79,7 +78,7 @@ def checked_loss(result: Any, steps: int, prioritized: bool, agent: str) -> tupl
             message = f"{agent}.loss gives {what} of shape {tuple(values.shape)}, not one for each step: {(steps,)}."
             if prioritized or (values is losses and values.ndim):
                 raise OwnClassFailed(f"{message} Look for a mean over the batch, or for shapes that were broadcast.")
-            _warn(f"{message} That cannot work with buffer=prioritized.")
+            caution(f"{message} That cannot work with buffer=prioritized.")
     metrics = result[2] if len(result) == 3 else {}
     if not isinstance(metrics, Mapping):
         raise OwnClassFailed(
@@ -99,7 +98,3 @@ def _scalar(name: str, value: Any, agent: str) -> Tensor | float:
 
 def _shape(value: Any) -> Any:
     return tuple(value.shape) if isinstance(value, Tensor) else f"a {type(value).__name__}"
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, RunWarning, stacklevel=2)

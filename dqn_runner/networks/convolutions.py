@@ -61,3 +61,14 @@ class Residual(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return images + self.branch(images)
+
+
+def margin(stages: nn.Sequential, side: int) -> int:
+    """How many rows to add to an image, so that no stride stops short of its last one."""
+    layers = [layer for layer in stages.modules() if isinstance(layer, nn.Conv2d) and layer.stride[0] > 1]
+    wanted = side
+    for layer in layers:
+        wanted = -(-(wanted - layer.kernel_size[0]) // layer.stride[0]) + 1
+    for layer in reversed(layers):
+        wanted = (wanted - 1) * layer.stride[0] + layer.kernel_size[0]
+    return wanted - side

@@ -5,12 +5,13 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from dqn_runner.base.batch import Inputs
 from dqn_runner.envs.spec import MISSION, Field, Spec
 from dqn_runner.errors import InputError
-from dqn_runner.networks.convolutions import SCREEN, make_convolutions
-from dqn_runner.networks.inputs import make_input
+from dqn_runner.networks.convolutions import SCREEN, make_convolutions, margin
+from dqn_runner.networks.inputs import Scaling, make_input
 
 
 class TextEncoder(nn.Module):
@@ -45,14 +46,21 @@ def _distinct_rows(words: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class ImageEncoder(nn.Module):
-    def __init__(self, name: str, shape: tuple[int, ...], codes: bool, gated: bool, layer_norm: bool) -> None:
+    def __init__(
+        self, name: str, shape: tuple[int, ...], codes: bool, gated: bool, layer_norm: bool, padded: bool
+    ) -> None:
         super().__init__()
         self.stages = make_convolutions(name, shape, codes, gated, layer_norm)
+        below, beside = (margin(self.stages, side) for side in shape[1:])
+        self.padding = (0, beside, 0, below) if padded and (below or beside) else None
+        self.drops_edges = not padded and bool(below or beside)
         channels = self.stages[0](torch.zeros(1, *shape)).shape[1]
         size = TextEncoder.SIZE  # normalised, or the gates of all missions would start out nearly alike
         self.gate = nn.Sequential(nn.LayerNorm(size), nn.Linear(size, channels)) if gated else None
 
     def forward(self, images: Tensor, mission: Tensor | None) -> Tensor:
+        if self.padding:
+            images = functional.pad(images, self.padding)
         for depth, stage in enumerate(self.stages):
             images = stage(images)
             if depth == 0 and self.gate is not None:
@@ -109,7 +117,7 @@ class FieldEncoder(nn.Module):
 class Encoder(FieldEncoder):
     """Encodes each field in the way that suits it, and joins the results."""
 
-    def __init__(self, fields: Sequence[Field], name: str, rescale: bool = False, layer_norm: bool = False) -> None:
+    def __init__(self, fields: Sequence[Field], name: str, rescale: Scaling = False, layer_norm: bool = False) -> None:
         super().__init__()
         self.fields, self.choices = fields, [choose(name, field) for field in fields]
         self.names = [field.name for field in fields]
@@ -123,7 +131,7 @@ class Encoder(FieldEncoder):
                 self.parts.append(nn.Flatten() if choice == "flat" else TextEncoder())
             else:
                 codes, gated = field.kind == "codes", self.mission is not None
-                self.parts.append(ImageEncoder(choice, source.shape, codes, gated, layer_norm))
+                self.parts.append(ImageEncoder(choice, source.shape, codes, gated, layer_norm, field.padded))
 
     def encode(self, inputs: list[Tensor]) -> Tensor:
         mission = None if self.mission is None else self.parts[self.mission](inputs[self.mission])
@@ -136,14 +144,15 @@ class Encoder(FieldEncoder):
     def describe(self) -> str:
         return ", ".join(
             f"{field.name} ({field.kind} {'x'.join(map(str, field.shape))}): {'mlp' if choice == 'flat' else choice}"
-            for field, choice in zip(self.fields, self.choices, strict=True)
+            + ", whose strides leave its last rows or columns unread" * getattr(part, "drops_edges", False)
+            for field, choice, part in zip(self.fields, self.choices, self.parts, strict=True)
         )
 
 
 class CustomEncoder(FieldEncoder):
     """A user's module. It is built with the input's shape, and called with floats: dicts of both for several fields."""
 
-    def __init__(self, fields: Sequence[Field], make: Callable[[Any], nn.Module], rescale: bool) -> None:
+    def __init__(self, fields: Sequence[Field], make: Callable[[Any], nn.Module], rescale: Scaling) -> None:
         super().__init__()
         self.names = [field.name for field in fields]
         inputs = [make_input(field, rescale) for field in fields]

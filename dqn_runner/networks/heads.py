@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from dqn_runner.base.agent import Agent, defined_in
 from dqn_runner.errors import InputError
 from dqn_runner.networks.layers import Linear
+from dqn_runner.networks.size import Budget
 from dqn_runner.system.targets import class_name
 
 
@@ -46,13 +47,13 @@ class OwnHead(Head):
         return self.module(features)
 
 
-def make_head(agent: Agent, features: int, num_actions: int, linear: Linear, dueling: bool) -> Head:
+def make_head(agent: Agent, features: int, num_actions: int, linear: Linear, budget: Budget, dueling: bool) -> Head:
     name, shape = class_name(agent), agent.head_shape(num_actions)
     if not (isinstance(shape, tuple | list) and len(shape) == 2 and min(shape) > 0):
         raise InputError(f"{name}.head_shape returned {shape!r}. It must be two counts, as in (num_actions, 1).")
     rows, width = shape
     if defined_in(agent, "build_head") is Agent:
-        return LinearHead(features, rows, width, linear, dueling)
+        return LinearHead(features, rows, width, budget.watching(linear), dueling)
 
     module = agent.build_head(features, num_actions + dueling)
     if not isinstance(module, nn.Module):
@@ -61,7 +62,7 @@ def make_head(agent: Agent, features: int, num_actions: int, linear: Linear, due
     if linear is not nn.Linear:
         _replace_dense_layers(head, linear)
     try:
-        with torch.no_grad():
+        with torch.enable_grad():
             found = tuple(head.eval().rows(torch.zeros(2, features)).shape)
     except Exception as error:
         raise InputError(

@@ -1,12 +1,16 @@
 """From stored observations to floats. Frames stay in their own dtype until they are on the device."""
 
 from math import prod
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from dqn_runner.envs.spec import Field
+
+Scaling = bool | Literal["normalize"]
+"""How vectors are scaled: not at all, by their bounds, or by running statistics."""
 
 
 def affine(field: Field, rescale: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -49,6 +53,43 @@ class VectorInput(Input):
         return torch.addcmul(self.shift, values.flatten(1).float(), self.scale)
 
 
+class StandardisedInput(Input):
+    """(x − mean) / deviation, within ±`CLIP`. A number that has never varied is only shifted.
+
+    Copies of a network share this module, so that targets and perturbed policies see the same inputs.
+    """
+
+    CLIP = 10.0
+    count: Tensor
+    mean: Tensor
+    deviation: Tensor
+    gain: Tensor
+
+    def __init__(self, field: Field) -> None:
+        super().__init__()
+        self.name, self.shape = field.name, (field.stack * prod(field.shape),)
+        self.register_buffer("count", torch.zeros((), dtype=torch.int64))
+        for name, value in (("mean", 0.0), ("deviation", 0.0), ("gain", 1.0)):
+            self.register_buffer(name, torch.full(field.shape, value))
+
+    def forward(self, values: Tensor) -> Tensor:
+        return ((values.float() - self.mean) * self.gain).clamp_(-self.CLIP, self.CLIP).flatten(1)
+
+    def update(self, rows: np.ndarray) -> None:
+        """Merge in `(n, size)` observations (Chan et al., 1979)."""
+        mean, deviation = (each.cpu().numpy().astype(float) for each in (self.mean, self.deviation))
+        rows, share = rows.astype(np.float32).astype(float), len(rows) / (int(self.count) + len(rows))
+        shift = rows.mean(axis=0) - mean
+        deviation = np.sqrt((1 - share) * (deviation**2 + share * shift**2) + share * rows.var(axis=0))
+        gain = 1 / np.where(deviation > 1e-30, deviation, 1)
+        for buffer, value in ((self.mean, mean + share * shift), (self.deviation, deviation), (self.gain, gain)):
+            buffer.copy_(torch.from_numpy(value.astype(np.float32)))
+        self.count += len(rows)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "StandardisedInput":
+        return self
+
+
 class OneHotInput(Input):
     """Categories, or a grid of them."""
 
@@ -89,9 +130,9 @@ class TextInput(Input):
         return words.flatten(1).long()
 
 
-def make_input(field: Field, rescale: bool) -> Input:
+def make_input(field: Field, rescale: Scaling) -> Input:
     if field.kind == "vector":
-        return VectorInput(field, rescale)
+        return StandardisedInput(field) if rescale == "normalize" else VectorInput(field, bool(rescale))
     if field.kind == "image":
         return ImageInput(field)
     return TextInput(field) if field.kind == "text" else OneHotInput(field)

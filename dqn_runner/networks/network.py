@@ -14,6 +14,7 @@ from dqn_runner.networks.core import Core
 from dqn_runner.networks.encoders import CustomEncoder, Encoder
 from dqn_runner.networks.heads import OwnHead, make_head
 from dqn_runner.networks.layers import Linear, dense_stack
+from dqn_runner.networks.size import Budget
 
 
 class Network(nn.Module):
@@ -28,11 +29,13 @@ class Network(nn.Module):
         super().__init__()
         self.encoder = encoder
         size = encoder.width(spec)
-        self.dense = dense_stack(size, config.hidden, linear, config.layer_norm)
+        budget = Budget()
+        self.dense = dense_stack(size, config.hidden, budget.watching(linear), config.layer_norm)
         size = config.hidden[-1] if config.hidden else size
+        budget.spend(4 * config.core_size * (size + config.core_size) if config.core else 0)
         self.core = Core(config.core, size, config.core_size) if config.core else None
         self.head = make_head(
-            agent, config.core_size if config.core else size, spec.num_actions, linear, config.dueling
+            agent, config.core_size if config.core else size, spec.num_actions, linear, budget, config.dueling
         )
         self.train()
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from dqn_runner.config.schema import HindsightConfig
 from dqn_runner.envs.spec import ACHIEVED_GOAL, DESIRED_GOAL, MISSION, Step
+from dqn_runner.errors import RunError
 from dqn_runner.replay.store import Store
 from dqn_runner.replay.windows import LAST, Windows
 
@@ -85,6 +86,7 @@ class GoalHindsight(Hindsight):
     """The new goal is one that the episode achieved (Andrychowicz et al., 2017)."""
 
     field = DESIRED_GOAL
+    CHECK_FIRST, CHECK_EVERY = 500, 17  # episodes
 
     def __init__(
         self, store: Store, config: HindsightConfig, reward: GoalTest, terminated: GoalTest | None, clip: bool = False
@@ -93,17 +95,40 @@ class GoalHindsight(Hindsight):
         super().__init__(store, config)
         self._reward, self._terminated, self._clip = reward, terminated, clip
         self._achieved, self._desired = store.frames[ACHIEVED_GOAL], store.frames[DESIRED_GOAL]
+        self._episodes = 0
         self._went_on = False  # the env was seen to carry on after reaching its goal
 
     def end_episode(self, env: int, step: Step | None) -> None:
         super().end_episode(env, step)
         store = self.store
         steps = min(store.age.item(store.newest(env)), store.size - 1)
-        if steps and not self._went_on and self._terminated is None and self.config.ends_on_success == "auto":
-            counts = np.arange(store.written[env] - steps, store.written[env])
-            before, after = store.row(env, counts - 1), store.row(env, counts)
-            reached = self._reached(self._achieved.take(after), self._desired.take(before))
-            self._went_on = bool((reached & (store.flags[before] == 0)).any())
+        watching = not self._went_on and self._terminated is None and self.config.ends_on_success == "auto"
+        self._episodes += 1
+        checking = self._episodes <= self.CHECK_FIRST or self._episodes % self.CHECK_EVERY == 0
+        if not (steps and (watching or checking)):
+            return
+        counts = np.arange(store.written[env] - steps, store.written[env])
+        before, after = store.row(env, counts - 1), store.row(env, counts)
+        achieved, desired = self._achieved.take(after), self._desired.take(before)
+        if checking:
+            self._check(self._paid(achieved, desired), store.reward[before])
+        if watching:
+            self._went_on = bool((self._reached(achieved, desired) & (store.flags[before] == 0)).any())
+
+    def _paid(self, achieved: np.ndarray, goals: np.ndarray) -> np.ndarray:
+        rewards = self._reward(achieved, goals)
+        return rewards.clip(-1, 1) if self._clip else rewards
+
+    @staticmethod
+    def _check(relabelled: np.ndarray, real: np.ndarray) -> None:
+        """Relabelling with the real goal must give the real reward."""
+        if (wrong := np.abs(relabelled - real) > 1e-4 + 1e-3 * np.abs(real)).any():
+            at = wrong.argmax()
+            raise RunError(
+                f"A step paid {real[at]:g}, but compute_reward gives {relabelled[at]:g} for its own goal, so "
+                "buffer=her would learn wrong rewards. It gets an empty info: make the reward depend on the goals, "
+                "give a wrapper that changes rewards a compute_reward of its own, or leave her out."
+            )
 
     def _relabel(
         self,
@@ -130,8 +155,7 @@ class GoalHindsight(Hindsight):
         which, t = np.nonzero(np.arange(windows.rewards.shape[1]) < windows.steps[chosen, None])
         window = chosen[which]
         achieved = self._achieved.take(windows.rows[window, t + 1])
-        rewards = self._reward(achieved, goals[which])
-        windows.rewards[window, t] = rewards.clip(-1, 1) if self._clip else rewards
+        windows.rewards[window, t] = self._paid(achieved, goals[which])
 
         # An end that the real goal caused is undone, any other end stays, and the new goal brings its own.
         ended = np.flatnonzero(windows.terminal[window, t])

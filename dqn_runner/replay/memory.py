@@ -1,8 +1,8 @@
 """Whether a replay fits in this machine."""
 
-from dqn_runner.config.schema import BufferConfig
+from dqn_runner.config.schema import BufferConfig, Config
 from dqn_runner.envs.spec import Frame, Spec
-from dqn_runner.errors import InputError
+from dqn_runner.errors import InputError, as_argument
 from dqn_runner.replay.buffer import Layout
 from dqn_runner.replay.columns import Compressed
 from dqn_runner.replay.hindsight import Hindsight
@@ -31,8 +31,23 @@ def row_bytes(config: BufferConfig, spec: Spec, example: Frame, state_size: int)
     return total
 
 
-def check_capacity(config: BufferConfig, spec: Spec, num_envs: int, per_row: float, copies: int = 1) -> None:
+def check_batch(config: Config, spec: Spec, rollouts: bool) -> None:
+    """Refuse a batch whose observations alone would not fit in memory."""
+    buffer = config.buffer
+    if rollouts:
+        steps, keys = config.num_envs * buffer.n_step, "num_envs or buffer.n_step"
+    else:
+        steps = config.agent.batch_size * (buffer.sequence.length if buffer.recurrent else 1)
+        keys = "agent.batch_size" + " or buffer.sequence.length" * buffer.recurrent
+    window = buffer.n_step * 13 if rollouts else 13 * Layout.of(buffer, spec).ahead * config.agent.batch_size / steps
+    needed = steps * (window + 2 * sum(field.stack * field.nbytes for field in spec.fields))
+    if needed > 1e8 and needed > (free := available_bytes()):
+        raise InputError(f"One batch needs {needed / 1e9:,.1f} GB, and {free / 1e9:.1f} GB is free. Lower {keys}.")
+
+
+def check_capacity(run: Config, spec: Spec, per_row: float, copies: int = 1) -> None:
     """Refuse a replay that is too small to read from, or of which `copies` would not fit in memory."""
+    config, num_envs = run.buffer, run.num_envs
     smallest = Layout.of(config, spec).smallest_ring * num_envs
     if config.capacity < smallest:
         raise InputError(
@@ -43,7 +58,11 @@ def check_capacity(config: BufferConfig, spec: Spec, num_envs: int, per_row: flo
     if needed > 0.95 * free or config.capacity > _MOST_ROWS:
         fits = int(float(f"{min(0.8 * free / (per_row * copies), 2e9):.2g}"))
         compress = "" if config.compressed or per_row < 1000 else ", or add compressed to the buffer list"
+        fix = f"Set buffer.capacity={fits} or less{compress}."
+        if run.resume:
+            anew = f"{as_argument('init_from', run.resume)} buffer.capacity={fits}"
+            fix = f"A resume keeps its capacity. Free some memory, or start a new run with {anew}"
         raise InputError(
             f"The replay needs {needed / 1e9:,.1f} GB at buffer.capacity={config.capacity}, but "
-            f"{free / 1e9:.1f} GB of memory is free. Set buffer.capacity={fits} or less{compress}."
+            f"{free / 1e9:.1f} GB of memory is free. {fix}"
         )

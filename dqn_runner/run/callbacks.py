@@ -1,7 +1,6 @@
 """A run's callbacks: building them, calling them, and keeping their state."""
 
 import math
-import warnings
 from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,7 +11,7 @@ import torch
 
 from dqn_runner.base.callback import Callback
 from dqn_runner.config.schema import Config
-from dqn_runner.errors import InputError, RunError, RunnerError, RunWarning, did_you_mean
+from dqn_runner.errors import InputError, RunError, RunnerError, brief, caution, did_you_mean
 from dqn_runner.evaluation.policy import Policy, pack_policy, restore_policy
 from dqn_runner.learning.loop import Trainer
 from dqn_runner.storage.metrics import MetricsLog, check_own_name
@@ -40,7 +39,7 @@ class RunHandle:
 
     def policy(self) -> Policy:
         trainer = self._trainer
-        saved = pack_policy(trainer.network, trainer.spec, trainer.step)
+        saved = pack_policy(trainer)
         return restore_policy(self.config, saved, torch.device("cpu"), "this run")
 
     def log(self, values: Mapping[str, float]) -> None:
@@ -52,7 +51,7 @@ class RunHandle:
             if math.isfinite(value):
                 numbers[name] = value if type(value) is int else float(value)
             else:
-                _warn(f"A callback's '{name}' is left out of the logs where it is {float(value)}.")
+                caution(f"A callback's '{name}' is left out of the logs where it is {float(value)}.")
         if numbers:
             self._log.log(self.step, numbers)
 
@@ -128,7 +127,7 @@ class Callbacks:
         self._saved, self._lines = dict(state["states"]), state["lines"]
         for name, saved in self._saved.items():
             if (callback := self._by_name.get(name)) is None:
-                _warn(
+                caution(
                     f"The run had a callback {name.rpartition(' ')[0]}, and goes on without it. "
                     "To keep it, stop now and give it again: in callbacks, or to train."
                 )
@@ -168,7 +167,7 @@ def _check(callback: Any) -> None:
     for method in dir(type(callback)):
         if method.startswith("on_") and method not in _HOOKS:
             hint = did_you_mean(method, _HOOKS)
-            _warn(f"The runner never calls {name}.{method}; it calls {', '.join(_HOOKS)}.{hint}")
+            caution(f"The runner never calls {name}.{method}; it calls {', '.join(_HOOKS)}.{hint}")
 
 
 @contextmanager
@@ -176,9 +175,4 @@ def _naming(callback: Any, method: str, kind: type[RunnerError] = CallbackFailed
     try:
         yield
     except (Exception, SystemExit) as error:
-        cause = str(error) if isinstance(error, RunnerError) else f"{type(error).__name__}: {error}"
-        raise kind(f"The callback {class_name(callback)} failed in {method}. {cause}") from error
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, RunWarning, stacklevel=2)
+        raise kind(f"The callback {class_name(callback)} failed in {method}. {brief(error)}") from error

@@ -17,7 +17,8 @@ from dqn_runner.config.overrides import Override, parse
 from dqn_runner.config.resume import amend, check_changes
 from dqn_runner.config.schema import AgentConfig, Config
 from dqn_runner.config.validation import as_dict, resolve, validate
-from dqn_runner.errors import InputError
+from dqn_runner.envs.family import is_atari
+from dqn_runner.errors import InputError, as_argument
 from dqn_runner.storage.folder import find_run
 from dqn_runner.storage.manifest import is_sweep
 
@@ -36,7 +37,7 @@ def configure(library: Library, overrides: Sequence[Override]) -> Config:
         return checked_against_saved(new_config(library, overrides))
     if is_sweep(resume):
         raise InputError(
-            f"{resume} is a sweep, and train runs one job. Give a job's folder, or use dqn-run resume={resume}."
+            f"{resume} is a sweep, and train runs one job. Give a job, or use dqn-run {as_argument('resume', resume)}"
         )
     folder, _ = find_run(resume)
     config = resumed_config(folder.read_config(), overrides, folder.read_summary().get("overrides", ()), folder.path)
@@ -51,7 +52,7 @@ def new_config(library: Library, overrides: Sequence[Override]) -> Config:
         if "format_version" not in data:  # a saved config is complete as it is
             _derive_agent(data)
         config = validate(data, own_options)
-        check_typed_keys(config, overrides)
+        check_typed_keys(config, overrides, is_atari)
         if config.init_from and not config.resume and Path(config.init_from).exists():
             from dqn_runner.run.defaults import keep_network
 
@@ -78,7 +79,9 @@ def _derive_agent(data: dict[str, Any]) -> None:
 
 def resumed_config(saved: Config, overrides: Sequence[Override], first_typed: Sequence[str], folder: Path) -> Config:
     """`saved` with `overrides` on top. `first_typed` is what the run in `folder` was started with."""
-    return _checked_changes(saved, amend(saved, overrides, first_typed, folder), folder)
+    config = amend(saved, overrides, first_typed, folder)
+    check_typed_keys(config, overrides, is_atari)
+    return checked_changes(saved, config, folder)
 
 
 def checked_against_saved(config: Config) -> Config:
@@ -87,7 +90,7 @@ def checked_against_saved(config: Config) -> Config:
         return config
     folder, _ = find_run(config.resume)
     _check_run_dir(config, folder.path)
-    return _checked_changes(folder.read_config(), config, folder.path)
+    return checked_changes(folder.read_config(), config, folder.path)
 
 
 def resume_path(overrides: Sequence[Override]) -> Path | None:
@@ -149,7 +152,8 @@ def _is_plain(agent: AgentConfig) -> bool:
     return agent.target is None and agent.name == "dqn" and isinstance(agent.arguments.get("squash", False), bool)
 
 
-def _checked_changes(saved: Config, config: Config, folder: Path) -> Config:
+def checked_changes(saved: Config, config: Config, folder: Path) -> Config:
+    """`config`, if the state that `folder` saved under `saved` can go on under it."""
     identity = ("name", "target")
     if config.agent.arguments == saved.agent.arguments or any(
         getattr(config.agent, key) != getattr(saved.agent, key) for key in identity
@@ -172,5 +176,5 @@ def _check_run_dir(config: Config, folder: Path) -> None:
     if config.run_dir is not None and Path(config.run_dir).resolve() != folder.resolve():
         raise InputError(
             f"run_dir={config.run_dir} is not the folder being resumed, {folder}. Leave run_dir out, "
-            f"copy the folder first, or start a new run from its weights with init_from={folder}."
+            f"copy the folder first, or start a new run from its weights with {as_argument('init_from', folder)}"
         )

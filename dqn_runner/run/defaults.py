@@ -5,7 +5,7 @@ from typing import Any
 
 from dqn_runner.config import builtin
 from dqn_runner.config.keys import within
-from dqn_runner.config.library import merge_into
+from dqn_runner.config.merging import merge_into
 from dqn_runner.config.schema import AgentConfig, Config
 from dqn_runner.config.tuning import BASE
 from dqn_runner.learning.methods import (
@@ -43,7 +43,11 @@ def keep_network(data: dict[str, Any], config: Config, saved: Config, chosen: Co
 
     `config` is what `data` comes to without that.
     """
-    kept: dict[str, dict[str, Any]] = {"env": {"frame_stack": saved.env.frame_stack}, "network": {}, "agent": {}}
+    kept: dict[str, dict[str, Any]] = {
+        "env": {"frame_stack": saved.env.frame_stack, "read_as": saved.env.read_as},
+        "network": {},
+        "agent": {},
+    }
     if "network" not in chosen:
         kept["network"] = saved.network.model_dump(mode="json", by_alias=True)
         if "network._target_" in chosen and config.network.target != saved.network.target:

@@ -58,13 +58,18 @@ class Supervisor:
         self._seconds: float = state.get("seconds", 0.0)
         self._returns: deque[float] = deque(state.get("returns", ()), RECENT)
         self._successes: deque[float] = deque(state.get("successes", ()), RECENT)
+        self._told_of_raw: bool = state.get("told_of_raw", False)
         self._closing: dict[str, Any] = {}
         self._saved_step = trainer.step if loaded else -1
+        self.has_saved = False  # since it was started or resumed
         self._save_seconds: float = state.get("save_seconds", 0.0)
 
         # From here on the folder changes: it goes back to how it was at the checkpoint.
         folder.checkpoints.mkdir(exist_ok=True)
-        self._checkpoints.discard_after(trainer.step)
+        if apart := self._checkpoints.set_apart_after(
+            trainer.step, folder.clips(), [self._checkpoints.best, folder.metrics]
+        ):
+            display.say(f"What the run had saved after step {trainer.step:,} is set apart in {apart}")
         evaluator.restore(state.get("evaluator"), self._checkpoints.best)
         self.log = MetricsLog(folder, trainer.step, state.get("logs", {}))
         self._handle = RunHandle(config, folder.path, trainer, self.log)
@@ -94,6 +99,8 @@ class Supervisor:
         self._checkpoint(stop)  # before the closing evaluation, which is no part of an extended run
         if config.eval.episodes:
             self._closing = self.evaluator.closing(trainer, self.log, stop)
+            if "eval_raw_return_mean" in self._closing and not self._told_of_raw:
+                self._tell_of_raw()
             final = {**self._closing, "best_eval_return_mean": self.evaluator.best_mean}
             self.log.scalars(trainer.step, {f"final/{key}": value for key, value in final.items() if value is not None})
         self.log.sync()
@@ -151,12 +158,23 @@ class Supervisor:
                 self._callbacks.deliver(self._handle)
 
     def _write(self, step: int, row: Mapping[str, Any]) -> None:
+        if not self._told_of_raw and ("episode_raw_return" in row or "eval_raw_return_mean" in row):
+            self._tell_of_raw()
         self.log.log(step, row)
         self._callbacks.post({"step": step, **row})
+
+    def _tell_of_raw(self) -> None:
+        self._told_of_raw = True
+        self._display.note(
+            "env.wrappers change the reward, and every score includes that. The env's own sum is logged as "
+            "episode_raw_return and eval_raw_return_mean. A learning aid belongs in env.train_wrappers."
+        )
 
     def _record(self, finished: list[Finished]) -> None:
         for step, episode, worker in finished:
             row = {"episode_return": episode.score, "episode_length": episode.length}
+            if episode.raw_score is not None:
+                row["episode_raw_return"] = episode.raw_score
             row |= {key: value for key, value in episode.info.items() if key not in ("step", "worker", *row)}
             self._write(step, row if worker is None else {**row, "worker": worker})
             if worker is not None:
@@ -188,7 +206,7 @@ class Supervisor:
         trainer = self.trainer
         path = self._checkpoints.snapshot(trainer.step)
         path.parent.mkdir(exist_ok=True)
-        archive.write(path, pack_policy(trainer.network, trainer.spec, trainer.step))
+        archive.write(path, pack_policy(trainer))
 
     def _checkpoint(self, stop: Stop) -> None:
         trainer, checkpoints, started = self.trainer, self._checkpoints, time.monotonic()
@@ -207,18 +225,23 @@ class Supervisor:
                 "evaluator": self.evaluator.state_dict(),
                 "logs": self.log.sync(),
                 "callbacks": callbacks,
+                "told_of_raw": self._told_of_raw,
                 "stopped_short_of": self.config.total_steps if self._handle.stopped else None,
             }
-            policy = pack_policy(trainer.network, trainer.spec, trainer.step)
-            checkpoints.save(
-                trainer.step, {"trainee": state, "run": run, "threads": self._facts["threads"]}, policy, segments
-            )
-        finally:
-            checkpoints.prune(self.config.checkpoint.keep)  # after a failure, this frees what it half wrote
+            policy = pack_policy(trainer)
+            whole = {"trainee": state, "run": run, "threads": self._facts["threads"], "config": self.config.to_dict()}
+            checkpoints.save(trainer.step, whole, policy, segments)
+        except BaseException:
+            checkpoints.sweep_up()
+            raise
+        checkpoints.prune(self.config.checkpoint.keep)
         self._saved_step = trainer.step
         elapsed = time.monotonic() - started
         self._seconds += elapsed
         self._save_seconds += elapsed
+        if not self.has_saved:
+            self.has_saved = True
+            self.write_summary("running")  # its `checkpoint_seconds` tell a resume that checkpoints must exist
         if failure:
             raise failure
 
@@ -231,6 +254,7 @@ class Supervisor:
             "status": status,
             "steps": trainer.step,
             "total_steps": self.config.total_steps,
+            "stop_at_return": self.config.stop_at_return,
             "updates": trainer.updates,
             "episodes": self._episodes,
             "train_seconds": self._seconds,

@@ -11,9 +11,12 @@ import torch
 
 from dqn_runner.errors import InputError
 from dqn_runner.storage.files import replacing
+from dqn_runner.system.resources import available_bytes
 
 FORMAT_VERSION = 1
 """Of checkpoints and of every file in them."""
+
+_SURELY_FITS = 1 << 27
 
 
 class Damaged(InputError):
@@ -26,6 +29,15 @@ def check_version(version: Any, path: Path) -> None:
     if version > FORMAT_VERSION:
         raise InputError(
             f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}. Upgrade dqn-runner."
+        )
+
+
+def check_unpacked_size(content: zipfile.ZipFile | None, path: Path) -> None:
+    size = sum(member.file_size for member in content.infolist()) if content else 0
+    if size > _SURELY_FITS and size > (free := available_bytes()):
+        raise InputError(
+            f"{path} unpacks to {size / 1e9:,.1f} GB, and {free / 1e9:.1f} GB of memory is free. "
+            "Split it into smaller files, or use a machine with more."
         )
 
 
@@ -63,6 +75,7 @@ def read(path: Path) -> dict[str, Any]:
 
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+            check_unpacked_size(arrays.zip, path)
             index = json.loads(arrays["index"].tobytes())
             check_version(index["format_version"], path)
             return unpack(index["state"])

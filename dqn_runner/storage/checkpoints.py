@@ -1,18 +1,21 @@
 """A run's checkpoints. docs/runs.md describes the files."""
 
+import itertools
 import json
 import re
 import shutil
-from collections.abc import Callable, Mapping
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dqn_runner.errors import InputError
+from dqn_runner.errors import InputError, as_argument
 from dqn_runner.storage import archive
 from dqn_runner.storage.archive import Damaged
 from dqn_runner.storage.files import PARTIAL, checksum, replacing, sync_folder
 
 STATE, POLICY, MANIFEST = "state.npz", "policy.npz", "manifest.json"
+_SEGMENT = re.compile(r"\.?\d{12}-[0-9a-f]{8}\.npz(\.partial)?")
 
 
 class Loaded(NamedTuple):
@@ -26,6 +29,11 @@ class Checkpoints:
         self.folder = folder
         self.replay = folder / "replay"
         self.best = folder / "best.npz"
+        # So that a save costs the same however many are kept: each with its segments (None if its manifest is damaged),
+        # oldest first, and how many checkpoints need each segment.
+        self._kept: deque[tuple[Path, tuple[str, ...] | None]] | None = None
+        self._users: Counter[str] = Counter()
+        self._unsure = False  # a damaged manifest may name any segment
 
     def snapshot(self, step: int) -> Path:
         return self.folder / "snapshots" / f"step_{step:010d}.npz"
@@ -48,26 +56,66 @@ class Checkpoints:
         sync_folder(partial)
         partial.rename(path)
         sync_folder(self.folder)
+        self._count(path, replay)
 
     def prune(self, keep: int) -> None:
-        """Remove all but the newest checkpoints, what a crash left half written, and segments that nothing needs."""
-        for path in self.newest_first()[keep:]:
-            _discard(path)
+        """Remove all but the newest checkpoints, and the segments that only those needed."""
+        if self._kept is None:
+            self.sweep_up()
+        assert self._kept is not None
+        while len(self._kept) > keep:
+            path, segments = self._kept.popleft()
+            if path.exists():
+                _discard(path)
+            self._users.subtract(segments or ())
+            self._remove_segments(segments or ())
+            if segments is None:
+                self.sweep_up()
+
+    def sweep_up(self) -> None:
+        """Take stock of the folder, and remove what a crash or a failed save left half written."""
         for path in self.folder.glob(f".*{PARTIAL}"):
             shutil.rmtree(path) if path.is_dir() else path.unlink()
-        try:
-            needed = {name for path in self.newest_first() for name in _manifest(path)["replay"]}
-        except Damaged:
-            return
-        for path in self.replay.glob("*"):
-            if path.name not in needed:
-                path.unlink()
+        self._kept, self._users, self._unsure = deque(), Counter(), False
+        for path in reversed(self.newest_first()):
+            try:
+                self._count(path, _manifest(path)["replay"])
+            except Damaged:
+                self._kept.append((path, None))
+                self._unsure = True
+        self._remove_segments([path.name for path in self.replay.glob("*") if _SEGMENT.fullmatch(path.name)])
 
-    def discard_after(self, step: int) -> None:
-        """Forget the future of a run that goes back to `step`."""
-        for path in self.newest_first():
-            if step_of(path) > step:
-                _discard(path)
+    def _count(self, checkpoint: Path, segments: Iterable[str]) -> None:
+        if self._kept is not None:
+            self._kept.append((checkpoint, tuple(segments)))
+            self._users.update(self._kept[-1][1])
+
+    def _remove_segments(self, names: Iterable[str]) -> None:
+        for name in () if self._unsure else names:
+            if self._users[name] <= 0:
+                (self.replay / Path(name).name).unlink(missing_ok=True)
+
+    def set_apart_after(self, step: int, others: Sequence[Path], copied: Sequence[Path]) -> Path | None:
+        """Go back to `step`. Later weights, and `others`, move to a folder of their own, which is returned.
+
+        If later checkpoints are given up, the files in `copied` are copied there, as they are about to be cut back.
+        """
+        later = [path for path in self.newest_first() if step_of(path) > step]
+        snapshots = [path for path in self.snapshot(0).parent.glob("step_*.npz") if _is_after(path, step)]
+        others = [path for path in others if _is_after(path, step)]
+        if not (later or snapshots or others):
+            return None
+        apart = next(path for n in itertools.count(1) if not (path := self.folder / "set_apart" / str(n)).exists())
+        apart.mkdir(parents=True)
+        for path in filter(Path.exists, copied if later else ()):
+            shutil.copy2(path, apart)
+        for path in later:
+            if (path / POLICY).exists():
+                shutil.copy2(path / POLICY, apart / f"{path.name}.npz")
+            _discard(path)
+        for path in (*snapshots, *others):
+            path.replace(apart / path.name)
+        return apart
 
     def read_policy(self, checkpoint: Path) -> dict[str, Any]:
         _verify(checkpoint, {POLICY: _manifest(checkpoint)["files"].get(POLICY)})
@@ -76,7 +124,9 @@ class Checkpoints:
     def load(self, only: Path | None, need_replay: bool, notify: Callable[[str], None]) -> Loaded | None:
         """The newest whole checkpoint, or the one asked for. None if the run has yet to save one."""
         if only is not None and only not in [path.resolve() for path in self.newest_first()]:
-            raise InputError(f"{only} is not a whole checkpoint. For weights alone, use init_from={only}.")
+            raise InputError(
+                f"{only} is not a whole checkpoint. For weights alone, use {as_argument('init_from', only)}"
+            )
         faults: list[Damaged] = []
         only_replay = False
         for path in [only] if only else self.newest_first():
@@ -105,6 +155,10 @@ class Checkpoints:
 
 def step_of(checkpoint: Path) -> int:
     return int(checkpoint.name.removeprefix("step_"))
+
+
+def _is_after(path: Path, step: int) -> bool:
+    return path.stem[5:].isdigit() and int(path.stem[5:]) > step
 
 
 def _manifest(checkpoint: Path) -> dict[str, Any]:

@@ -1,11 +1,12 @@
 """Writing files so that a crash leaves either the old one or the new one."""
 
 import hashlib
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 PARTIAL = ".partial"
 
@@ -38,3 +39,8 @@ def sync_folder(folder: Path) -> None:
 def checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def as_json(value: Any, indent: int | None = None) -> str:
+    """Strict JSON, with null in place of NaN and infinity."""
+    return json.dumps(json.loads(json.dumps(value), parse_constant=lambda _: None), indent=indent)

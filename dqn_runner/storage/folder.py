@@ -3,6 +3,7 @@
 import json
 import re
 import secrets
+import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
@@ -12,10 +13,11 @@ from typing import Any
 import yaml
 from filelock import FileLock, Timeout
 
+from dqn_runner.config import limits
 from dqn_runner.config.schema import Config
 from dqn_runner.config.validation import validate
 from dqn_runner.errors import InputError
-from dqn_runner.storage.files import replacing
+from dqn_runner.storage.files import as_json, replacing
 
 FORMAT_VERSION = 1
 """Of the folder's layout, `summary.json` and `metrics.jsonl`."""
@@ -36,12 +38,31 @@ class RunFolder:
     def exists(self) -> bool:
         return self.config.is_file()
 
+    def resume_command(self, *changes: str) -> str:
+        return shlex.join(["dqn-run", f"resume={self.path}", *changes])
+
+    def event_files(self) -> list[Path]:
+        """The runner's own. Other programs may keep theirs beside them."""
+        return [
+            path for path in self.tensorboard.glob("*") if re.fullmatch(r"events\.out\.tfevents\.\d{4}\.\d+", path.name)
+        ]
+
+    def clips(self) -> list[Path]:
+        return [path for path in self.videos.glob("*.gif") if re.fullmatch(r"final|step_\d{10}", path.stem)]
+
     def check_unused(self) -> None:
         if self.exists():
             raise InputError(
-                f"{self.path} already holds a run. Continue it with resume={self.path}, or change run_dir."
+                f"{self.path} already holds a run. Change run_dir, or continue it: {self.resume_command()}"
             )
-        for path in (self.summary, self.metrics, self.checkpoints, self.path / "sweep.json"):
+        for path in (
+            self.summary,
+            self.metrics,
+            self.checkpoints,
+            self.path / "sweep.json",
+            *self.event_files(),
+            *self.clips(),
+        ):
             if path.exists():
                 raise InputError(f"{self.path} already holds {path.name}. Choose another run_dir.")
 
@@ -78,7 +99,10 @@ class RunFolder:
 
     def read_config(self) -> Config:
         try:
-            data = yaml.safe_load(self.config.read_bytes())
+            limits.check_yaml(content := self.config.read_bytes())
+            data = yaml.safe_load(content)
+        except limits.TooLarge as error:
+            raise InputError(f"{self.config} is past a limit: {error}. Restore it from a copy.") from error
         except (OSError, yaml.YAMLError):
             data = None
         if not isinstance(data, dict):
@@ -90,7 +114,7 @@ class RunFolder:
 
     def write_summary(self, summary: Mapping[str, Any], durable: bool = True) -> None:
         with replacing(self.summary, durable) as file:
-            file.write(json.dumps({"format_version": FORMAT_VERSION, **summary}, indent=2).encode() + b"\n")
+            file.write(as_json({"format_version": FORMAT_VERSION, **summary}, indent=2).encode() + b"\n")
 
     def read_summary(self) -> dict[str, Any]:
         """Empty if there is none, or if a crash damaged it: checkpoints hold all that a resume needs."""

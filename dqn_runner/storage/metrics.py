@@ -5,19 +5,22 @@ import os
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 
-from dqn_runner.errors import RunError
+from dqn_runner.errors import RunError, caution
+from dqn_runner.storage.files import replacing
 from dqn_runner.storage.folder import RunFolder
 from dqn_runner.storage.records import record
 
 RUNNERS_NAMES = frozenset(
     {
         *("step", "worker", "worker_step", "episode_return", "episode_length", "is_success", "success_rate"),
+        *("episode_raw_return", "eval_raw_return_mean"),
         *("loss", "q_mean", "grad_norm", "learning_rate", "epsilon", "noise_scale", "replay_fill"),
         *("eval_return_mean", "eval_return_std", "eval_length_mean", "eval_success_rate", "eval_capped"),
         *("hindsight_episodes", "describer_accuracy", "staleness", "staleness_max", "dropped_rounds"),
@@ -37,9 +40,10 @@ class MetricsLog:
         self._folder = folder
         folder.tensorboard.mkdir(exist_ok=True)
         folder.metrics.touch()
-        for path in (folder.metrics, *folder.tensorboard.glob("events.out.tfevents.*")):
-            if path.name in sizes or path == folder.metrics:
-                os.truncate(path, min(path.stat().st_size, sizes.get(path.name, 0)))
+        _cut_lines(folder.metrics, step, sizes.get(folder.metrics.name, 0))
+        for path in folder.event_files():
+            if path.name in sizes:
+                os.truncate(path, min(path.stat().st_size, sizes[path.name]))
             else:
                 path.unlink()
         self._sizes = dict(sizes)
@@ -92,3 +96,33 @@ class MetricsLog:
         for file in (self._lines, self._events):
             with suppress(OSError):  # on a full disk, the failure that matters has been raised already
                 file.close()
+
+
+def _cut_lines(path: Path, step: int, size: int) -> None:
+    """Keep what the checkpoint of `step` had seen, which was `size` bytes before any editor saved the file."""
+    content = path.read_bytes()
+    kept = content[:size]
+    last = _line(kept[kept.rfind(b"\n", 0, -1) + 1 :])
+    if not size or (
+        len(kept) == size and kept[:1] + kept[-1:] == b"{\n" and b"\r" not in kept and last and last["step"] <= step
+    ):
+        os.truncate(path, size)
+        return
+    lines, total = [], 0
+    for text in content.decode(json.detect_encoding(content), "replace").splitlines():
+        if (line := _line(text)) and line["step"] <= step:
+            lines.append(json.dumps(line).encode() + b"\n")
+            if (total := total + len(lines[-1])) >= size:
+                break
+    if total < size:
+        caution(f"{path} has lost some of its lines up to step {step:,}. The run goes on after those that are left.")
+    with replacing(path) as file:
+        file.writelines(lines)
+
+
+def _line(text: str | bytes) -> dict[str, Any] | None:
+    try:
+        line = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    return line if isinstance(line, dict) and isinstance(line.get("step"), int) else None

@@ -70,6 +70,8 @@ def read_axis(text: str, library: Library) -> Axis:
         return Axis(text, span=sweep)
     if isinstance(sweep, RangeSweep) and not sweep.step:
         raise InputError(f"{text} has a step of 0. Give range(START,STOP,STEP) a step that moves.")
+    if isinstance(sweep, RangeSweep) and sweep.shuffle and (sweep.stop - sweep.start) / sweep.step > MAX_JOBS:  # type: ignore[operator]
+        raise InputError(f"{text} has more than {MAX_JOBS:,} values to shuffle. Narrow it, or search with Optuna.")
     values = sweep.filter(library.options(key)) if isinstance(sweep, Glob) else parsed.sweep_string_iterator()
     choices = tuple(dict.fromkeys(itertools.islice(values, MAX_JOBS + 1)))
     if not choices:

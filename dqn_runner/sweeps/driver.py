@@ -15,7 +15,6 @@ from dqn_runner.errors import InputError, Interrupted, RunError, warn
 from dqn_runner.storage.folder import RunFolder, unique_folder
 from dqn_runner.storage.manifest import Job, Manifest, is_sweep
 from dqn_runner.sweeps import plan, settings
-from dqn_runner.sweeps.launchers import processes
 from dqn_runner.sweeps.launchers.local import LocalJobs
 from dqn_runner.sweeps.launchers.submitit import SubmititJobs
 from dqn_runner.sweeps.resume import amend_sweep
@@ -23,6 +22,7 @@ from dqn_runner.sweeps.search import Search
 from dqn_runner.sweeps.task import Launcher, Task
 from dqn_runner.sweeps.view import Row, View
 from dqn_runner.system.resources import cores
+from dqn_runner.system.signals import handled_by
 
 _LOCK = ".lock"
 _POLL_SECONDS = 0.5
@@ -266,12 +266,8 @@ class _Sweep:
                 raise KeyboardInterrupt
             self._signals.append(number)
 
-        before = {number: signal.signal(number, note) for number in processes.STOP_SIGNALS}
-        try:
+        with handled_by(note):
             yield
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
 
 
 def _mark_failed(task: Task, error: str) -> None:

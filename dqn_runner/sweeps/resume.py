@@ -10,6 +10,7 @@ from dqn_runner.config.keys import flatten, within
 from dqn_runner.config.library import HYDRA_OPTIONS, Library
 from dqn_runner.config.overrides import is_sweep_setting, parse, split
 from dqn_runner.config.validation import validate
+from dqn_runner.envs.family import is_atari
 from dqn_runner.errors import InputError
 from dqn_runner.run.configure import check, resumed_config
 from dqn_runner.storage.manifest import Manifest
@@ -47,7 +48,7 @@ def amend_sweep(manifest: Manifest, texts: Sequence[str], folder: Path) -> None:
     for job in manifest.jobs:
         if job.config is not None and changes:
             saved = validate(job.config)
-            own = [override for override in overrides if not needed_option(saved, override.key)]
+            own = [override for override in overrides if not needed_option(saved, override.key, is_atari)]
             config = resumed_config(saved, own, job.overrides, folder / job.folder)
             check(config.model_copy(update={"resume": str(folder / job.folder)}))
             job.config = config.to_dict()

@@ -1,5 +1,6 @@
 """What a sweep shows: one live table on a terminal, plain lines elsewhere, and a closing table."""
 
+import sys
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -8,11 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from rich import box
-from rich.console import Console, Group
+from rich.console import Group
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 from rich.text import Text
+
+from dqn_runner.system.streams import console
 
 _PLAIN_SECONDS = 30
 _STYLES = {"finished": "green", "failed": "red", "interrupted": "yellow"}
@@ -32,8 +35,8 @@ class View:
     """Everything is printed as `Text`, so that overrides such as buffer=[her] are not read as markup."""
 
     def __init__(self) -> None:
-        self._console = Console(highlight=False)
-        self._errors = Console(stderr=True, highlight=False)
+        self._console = console(sys.stdout)
+        self._errors = console(sys.stderr)
         self._live = Live(console=self._console, auto_refresh=False, transient=True)
         self._last_line = time.monotonic()
 

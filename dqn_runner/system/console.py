@@ -4,17 +4,13 @@ import math
 import sys
 import time
 import traceback
-import warnings
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any
 
-from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from dqn_runner.errors import RunWarning
+from dqn_runner.system.streams import console, heard_or_not
 
 LINE_SECONDS = 10
 
@@ -22,28 +18,11 @@ LINE_SECONDS = 10
 class Display:
     def __init__(self, quiet: bool) -> None:
         self._quiet = quiet
-        self._console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+        self._console = console(sys.stdout)
         self._bar: Progress | None = None
         self._log: Path | None = None
         self._early: list[str] = []
         self._last_line = -math.inf
-
-    @contextmanager
-    def open(self) -> Iterator[None]:
-        """Inside, a `RunWarning` from anywhere is shown as the run's own, once."""
-        shown: set[str] = set()
-        show_other = warnings.showwarning
-
-        def show(message: Warning | str, category: type[Warning], *place: Any, **options: Any) -> None:
-            if not issubclass(category, RunWarning):
-                show_other(message, category, *place, **options)
-            elif str(message) not in shown:
-                shown.add(str(message))
-                self.warn(str(message))
-
-        with warnings.catch_warnings(action="always", category=RunWarning), closing(self):
-            warnings.showwarning = show
-            yield
 
     def log_to(self, path: Path) -> None:
         """Start the log, with what was said before the run had a folder."""
@@ -64,26 +43,33 @@ class Display:
     def say(self, message: str) -> None:
         self.log(message)
         if not self._quiet:
-            with suppress(OSError):  # a closed terminal is no reason to lose a run
-                self._console.print(message) if self._bar else print(message, flush=True)
+            with heard_or_not(sys.stdout):
+                self._console.print(message, soft_wrap=True) if self._bar else print(message, flush=True)
 
     def warn(self, message: str) -> None:
-        self.log(f"Warning: {message}")
-        with suppress(OSError):
-            print(f"Warning: {message}", file=sys.stderr, flush=True)
+        self.note(message, "Warning")
+
+    def note(self, message: str, label: str = "Note") -> None:
+        """Shown by a quiet run too."""
+        self.log(f"{label}: {message}")
+        with heard_or_not(sys.stderr):
+            print(f"{label}: {message}", file=sys.stderr, flush=True)
 
     def progress(self, step: int, total: int, rate: float, recent_return: float | None) -> None:
         left = timedelta(seconds=round(max(0, total - step) / rate)) if rate else "?"
         score = "-" if recent_return is None else f"{recent_return:,.2f}"
         text = f"step {step:,}/{total:,}  {rate:,.0f} steps/s  return {score}  time left {left}"
+        self.show_progress(step, total, text)
+
+    def show_progress(self, done: int, total: int, text: str) -> None:
         if self._console.is_terminal and not self._quiet:
             if self._bar is None:
                 columns = BarColumn(20), TextColumn("{task.description}", markup=False)
                 self._bar = Progress(*columns, console=self._console, auto_refresh=False)
                 self._bar.add_task(text)
                 self._bar.start()
-            self._bar.update(self._bar.task_ids[0], description=text, completed=step, total=total, refresh=True)
-        if time.monotonic() - self._last_line >= LINE_SECONDS or step >= total:
+            self._bar.update(self._bar.task_ids[0], description=text, completed=done, total=total, refresh=True)
+        if time.monotonic() - self._last_line >= LINE_SECONDS or done >= total:
             self._last_line = time.monotonic()
             self.log(text) if self._bar else self.say(text)
 

@@ -14,7 +14,7 @@ def cores() -> int:
 
 
 def available_bytes() -> int:
-    """Free memory, within the limit of a container or a batch job if there is one."""
+    """Free memory, within the limit of a container, a batch job or `ulimit -v` if there is one."""
     limits = [psutil.virtual_memory().available]
     files = [Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")]
     with suppress(OSError):
@@ -23,4 +23,6 @@ def available_bytes() -> int:
     for file in files:
         with suppress(OSError, ValueError):
             limits.append(int(file.read_text()) - psutil.Process().memory_info().rss)
+    if hasattr(psutil, "RLIMIT_AS") and (cap := psutil.Process().rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
+        limits.append(cap - psutil.Process().memory_info().vms)
     return min(limits)

@@ -53,10 +53,11 @@ def set_global_state(state: dict[str, Any]) -> None:
 
 
 @contextmanager
-def isolated(seed: int) -> Iterator[None]:
-    """Run a block on freshly seeded process-wide streams, then put them back as they were."""
+def isolated(seed: int | None = None) -> Iterator[None]:
+    """Run a block, on freshly seeded process-wide streams if there is a seed, and then put them back as they were."""
     saved = global_state()
-    seed_globals(seed)
+    if seed is not None:
+        seed_globals(seed)
     try:
         yield
     finally:

@@ -5,6 +5,7 @@ from typing import NoReturn
 import cv2
 import numpy as np
 
+from dqn_runner.envs.spaces import Codec
 from dqn_runner.envs.spec import Field, Spec
 from dqn_runner.errors import InputError
 from dqn_runner.traces.layout import FORMAT_VERSION, MASKS, OBSERVATIONS
@@ -37,6 +38,12 @@ class Columns:
 
     def actions(self, spec: Spec) -> list[int]:
         """As flat indices."""
+        if spec.action_table:
+            rows, codec = self._rows("actions"), Codec(spec)
+            try:
+                return [codec.action_index(row) for row in rows]
+            except (ValueError, TypeError) as error:
+                self.refuse("actions", f"does not fit: {error}. List it in env.actions, or use other traces.")
         starts, sizes = np.array(spec.action_starts), np.array(spec.action_sizes)
         parts = self._numbers("actions", spec.action_shape, flat=True).reshape(-1, len(sizes))
         parts = self._within("actions", parts, starts, starts + sizes - 1).astype(np.int64)
@@ -56,7 +63,7 @@ class Columns:
         if field.kind == "text":
             return self._texts(name)
         if field.kind == "mask":
-            return self._within(name, self._numbers(name, field.shape, flat=True), 0, 1)
+            return self._within(name, self._numbers(name, field.source_shape or field.shape, flat=True), 0, 1)
         shape = self._rows(name).shape[1:]
         if atari and len(field.source_shape) == 2 and shape[1:] in ((_ATARI_WIDTH,), (_ATARI_WIDTH, 3)):
             return self._screens(name, shape, field.source_shape)
@@ -65,7 +72,9 @@ class Columns:
             low = np.reshape(field.starts or [0] * len(field.sizes), field.source_shape)
             return self._within(name, values, low, low + np.reshape(field.sizes, low.shape) - 1).astype(np.int64)
         if field.kind == "codes":
-            return self._within(name, values, 0, np.array(field.sizes) - 1)
+            first = field.starts[0] if field.starts else 0
+            sizes = np.array(field.sizes[: field.source_shape[-1] if field.channels_last else 1])
+            return self._within(name, values, first, first + sizes - 1)
         if np.dtype(field.dtype).kind == "f":
             return self._finite(name, values, field.dtype)
         limits = np.iinfo(field.dtype)

@@ -39,6 +39,8 @@ def preload(config: Config, spec: Spec, replay: Replay) -> str:
         )
 
     notes = [f"Preloaded {steps:,} steps in {episodes:,} episode(s) from {source}."]
+    if config.env.train_wrappers:
+        notes.append("Their rewards are used as recorded, without env.train_wrappers.")
     if found > steps:
         notes.append(f"Left out {found - steps:,} last step(s) whose next observation is missing.")
     if strays:

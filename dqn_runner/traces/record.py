@@ -13,7 +13,9 @@ import gymnasium as gym
 import numpy as np
 
 from dqn_runner.config.schema import EnvConfig, Pluggable
-from dqn_runner.envs.spec import ACTION_MASK, Step
+from dqn_runner.envs.actions import numbers_of
+from dqn_runner.envs.scores import as_reward
+from dqn_runner.envs.spec import ACTION_MASK, Step, success_of
 from dqn_runner.errors import InputError, RunError
 from dqn_runner.traces.layout import FORMAT_VERSION, MASKS, STEP_INFO, leaves
 
@@ -92,13 +94,13 @@ class Tap(gym.Wrapper):
         columns = self._columns
         if "actions" not in columns:
             self._sink(columns)
-        columns["actions"].append(np.array(action))
+        columns["actions"].append(numbers_of(action) if isinstance(action, dict | tuple) else np.array(action))
         obs, reward, terminated, truncated, info = self.env.step(action)
-        columns["rewards"].append(float(reward))
+        columns["rewards"].append(as_reward(reward))
         columns["terminations"].append(bool(terminated))
         columns["truncations"].append(bool(truncated))
         for key in STEP_INFO:
-            columns[key].append(info.get(key))
+            columns[key].append(success_of(info) if key == "is_success" else info.get(key))
         self._observe(obs, info)
         return obs, reward, terminated, truncated, info
 

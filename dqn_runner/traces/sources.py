@@ -11,6 +11,7 @@ import numpy as np
 
 from dqn_runner.envs.spec import ACTION_MASK
 from dqn_runner.errors import InputError, import_extra
+from dqn_runner.storage.archive import check_unpacked_size
 from dqn_runner.traces.layout import MASKS, STEP_INFO, leaves
 
 
@@ -47,8 +48,11 @@ def _read_npz(path: Path) -> Trace:
     arrays, name = {}, None
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            check_unpacked_size(archive.zip, path)
             for name in archive.files:
                 arrays[name] = np.asarray(archive[name])
+    except InputError:
+        raise
     except MemoryError:
         raise InputError(f"{path}: '{name}' does not fit in memory. Save fewer episodes in a file.") from None
     except Exception as error:  # zipfile, zlib and NumPy each have several ways to say so

@@ -18,7 +18,11 @@ from dqn_runner.extend import IQN, PQN, Munchausen, Transitions
 from dqn_runner.learning.methods import builtin_class
 
 NEW = {"iqn": "IQN", "munchausen": "Munchausen", "pqn": "PQN"}
-SMALL = {"iqn": "agent.quantiles=4 agent.width=4", "munchausen": "", "pqn": "num_envs=2 buffer.n_step=7"}
+SMALL = {
+    "iqn": "agent.quantiles=4 agent.samples=5 agent.width=4",
+    "munchausen": "",
+    "pqn": "num_envs=2 buffer.n_step=7",
+}
 
 
 def make(kind, *overrides):

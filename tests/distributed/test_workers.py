@@ -171,3 +171,11 @@ def test_callbacks_run_on_the_server_and_resume_exactly():
     assert rows(Path("cut")) == rows(Path("whole"))
     assert 2 * sum("tally" in row for row in rows(Path("cut"))) == len(rows(Path("cut")))
     assert int(Path("cut/tally.txt").read_text()) == whole["episodes"] > 0
+
+
+def test_the_server_evaluates_with_a_workers_statistics():
+    options = [*REPLAY, "distributed=sync", "distributed.round_steps=20", "total_steps=240", "network.normalize=true"]
+    run(*options, "env.wrappers=[{_target_:gymnasium.wrappers.NormalizeObservation}]", "run_dir=run")
+    policy = load_policy("run")
+    assert 120 < policy.make_env().obs_rms.count < 140
+    assert 100 < policy.network.state_dict()["encoder.inputs.0.count"] <= 120

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from envs_for_tests import assert_same, env_config
 
-from dqn_runner.envs.goals import goal_functions
+from dqn_runner.envs.goals import GoalFunctions
 from dqn_runner.envs.pool import EnvPool
 from dqn_runner.errors import InputError
 
@@ -11,7 +11,7 @@ def goals_of(env_id, **changes):
     """The functions, and a batch in which only the second goal is reached."""
     cfg = env_config(env_id, **changes)
     pool = EnvPool(cfg, 3, 0)
-    functions = goal_functions(cfg, pool.spec)
+    functions = GoalFunctions(cfg, pool.spec)
     achieved = pool.obs["achieved_goal"][:, -1]
     desired = achieved ^ 1 if achieved.dtype.kind != "f" else -achieved
     desired[1] = achieved[1]
@@ -31,6 +31,13 @@ def test_the_env_gets_goals_in_its_own_layout(goal):
     assert functions.terminated is None
 
 
+def test_rules_for_one_goal_at_a_time_are_asked_one_at_a_time():
+    functions, achieved, desired = goals_of("UnbatchedEnds")
+    assert functions.terminated(achieved, desired).tolist() == [False, True, False]
+    functions, achieved, desired = goals_of("UnbatchedReward")
+    assert functions.reward(achieved, desired) == pytest.approx(-np.linalg.norm(achieved - desired, axis=1))
+
+
 def test_a_constant_answer_is_broadcast():
     functions, achieved, desired = goals_of("EndlessGoals")
     assert_same(functions.terminated(achieved, desired), np.zeros(3, bool))
@@ -41,8 +48,7 @@ def test_a_constant_answer_is_broadcast():
     [
         ("CartPole-v1", "needs goals"),
         ("GoalsWithoutReward", "needs compute_reward"),
-        ("UnbatchedReward", "compute_reward .* not batched"),
-        ("UnbatchedEnds", "compute_terminated .* not batched"),
+        ("BrokenReward", "compute_reward .* fails .*KeyError"),
     ],
 )
 def test_refusals(env_id, message):

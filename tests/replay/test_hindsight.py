@@ -7,7 +7,6 @@ from replay_tools import frame, make_replay, numbers_spec, play, table
 from run_tools import advance
 
 from dqn_runner.envs.spec import Field
-from dqn_runner.envs.tasks import BitFlip
 from dqn_runner.replay.hindsight import EnvDescriber, GoalHindsight, MissionHindsight
 
 
@@ -111,8 +110,10 @@ def test_the_n_step_table_of_a_failed_mission(k, mission, expected):
 
 
 @pytest.mark.parametrize(("clip", "least"), [("true", -1), ("false", -5)])
-def test_relabelled_rewards_are_clipped_as_real_ones_are(build, monkeypatch, clip, least):
-    monkeypatch.setattr(BitFlip, "compute_reward", lambda self, got, wanted, info: -5.0 * (got != wanted).any(axis=-1))
-    trainer = build(f"env.id=dqn_runner/BitFlip-v0 env.kwargs.bits=5 buffer=her env.clip_rewards={clip}")
+def test_relabelled_rewards_are_clipped_as_real_ones_are(build, clip, least):
+    trainer = build(
+        f"env.id=dqn_runner/BitFlip-v0 env.kwargs.bits=5 buffer=her env.clip_rewards={clip}",
+        "env.wrappers=[{_target_:users_envs.Fivefold}]",
+    )
     advance(trainer, 20)
     assert set(trainer.learner.memory.sample(200, 0)[0].returns) == {least, 0}

@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from dqn_runner.config.schema import EnvConfig
+from dqn_runner.envs.actions import numbers_of
 from dqn_runner.envs.make import is_atari, make_env
 from dqn_runner.errors import InputError, RunError, missing_extra
 from dqn_runner.evaluation.episodes import evaluation_pool
@@ -38,10 +39,15 @@ class Camera:
         with make_env(config) as env:
             self._renders = "rgb_array" in env.metadata.get("render_modes", ())
             self.fps = _ATARI_FPS if is_atari(config) else _steps_per_second(env)
-            names = _action_names(env)
+            names, first = _action_names(env), getattr(env.action_space, "start", 0)
         self.pool = pool = evaluation_pool(config, "rgb_array" if self._renders else None)
         self._image = next((field for field in pool.spec.fields if field.kind == "image"), None)
-        self.action_names = names or [str(np.asarray(pool.codec.action(i))) for i in range(pool.spec.num_actions)]
+        actions = [pool.codec.action(i) for i in range(pool.spec.num_actions)]
+        if pool.spec.action_table:
+            names = [
+                names[action - first] if names else " ".join(f"{x:g}" for x in numbers_of(action)) for action in actions
+            ]
+        self.action_names = names or [str(np.asarray(action)) for action in actions]
         try:
             self._try_out(config.id, purpose)
             self.size = self.picture().shape[:2]

@@ -17,7 +17,7 @@ class Clips:
     """It plays an evaluation's first episode again in an env of its own, so rendering cannot change any number."""
 
     def __init__(self, config: Config) -> None:
-        self._camera = Camera(config.env, "eval.video")
+        self._camera = Camera(config.eval_env, "eval.video")
         steps = min(config.eval.max_steps, MOST_STEPS)
         self._settings = config.eval.model_copy(update={"episodes": 1, "max_steps": steps})
 

@@ -14,8 +14,8 @@ from typing import Any
 
 from dqn_runner.errors import InputError, RunError
 from dqn_runner.sweeps.task import Task
+from dqn_runner.system.signals import STOP_SIGNALS
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _EXIT_SECONDS = 10
 
 

@@ -1,0 +1,101 @@
+"""Building all of a run, and starting or restoring it. Nothing is written."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, NamedTuple
+
+from dqn_runner.base.callback import Callback
+from dqn_runner.build import build_loop, build_pool, replay_bytes
+from dqn_runner.config.schema import Config
+from dqn_runner.distributed import plan
+from dqn_runner.envs.make import is_atari
+from dqn_runner.envs.pool import EnvPool
+from dqn_runner.evaluation.fit import check_fit
+from dqn_runner.evaluation.periodic import Evaluator, try_out_envs
+from dqn_runner.evaluation.policy import load_weights, read_policy
+from dqn_runner.learning.device import configured, pick_device, pick_threads
+from dqn_runner.learning.loop import Loop, Trainer
+from dqn_runner.replay.buffer import Replay
+from dqn_runner.run.callbacks import Callbacks
+from dqn_runner.run.resuming import replay_progress
+from dqn_runner.storage.checkpoints import Loaded
+from dqn_runner.system.console import Display
+from dqn_runner.system.signals import Stop
+
+
+class Prepared(NamedTuple):
+    trainer: Trainer
+    evaluator: Evaluator
+    callbacks: Callbacks
+    facts: dict[str, Any]
+
+
+def prepare(
+    config: Config,
+    given: Sequence[Callback],
+    loaded: Loaded | None,
+    display: Display,
+    stop: Stop,
+    cleanup: ExitStack,
+    trial: bool = False,
+) -> Prepared:
+    """A `trial` trains alone, in place of on Ray."""
+    callbacks = Callbacks(config, given)
+    if loaded and "callbacks" in loaded.state["run"]:
+        callbacks.load_state_dict(loaded.state["run"]["callbacks"])
+    distributed = config.distributed.name != "none"
+    local = plan.server_config(config) if distributed and not trial else config
+    device = pick_device(local.device)
+    evaluated = try_out_envs(config)
+    pool = build_pool(local, config.seed, cleanup)
+    if evaluated:
+        check_fit(pool.spec, evaluated, "eval.env")
+    # Sums are split by thread, so an exact resume needs as many threads as before.
+    threads = loaded.state["threads"] if loaded and config.threads == "auto" else pick_threads(config, pool.spec)
+    cleanup.enter_context(configured(device, threads, config.deterministic))
+    initialize = None
+    if config.init_from and not loaded:
+        _, saved = read_policy(config.init_from, False, display.warn)
+        initialize = partial(load_weights, saved=saved, source=f"init_from={config.init_from}")
+    if distributed:
+        from dqn_runner.distributed import launch
+
+        network = launch.first_network(config, pool, initialize)
+    trainer: Trainer
+    if distributed and not trial:
+        trainer = launch.build_server(config, pool, network, threads, display, cleanup)
+    else:
+        trainer = build_loop(config, config.seed, pool, device, cleanup, initialize)
+    evaluator = Evaluator(config, pool.spec, device, display, pool)
+    cleanup.callback(evaluator.close)
+
+    parameters = sum(parameter.numel() for parameter in trainer.network.parameters())
+    facts = {"device": str(device), "threads": threads, "parameters": parameters, "env_id": config.env.id}
+    if is_atari(config.env):
+        facts["atari"] = {key: getattr(config.env, key) for key in ("sticky", "noop_max", "life_loss")}
+    _introduce(config, trainer, pool, facts, display)
+
+    if loaded:
+        for notice in trainer.load(loaded.state["trainee"], loaded.replay, replay_progress(config, display, stop)):
+            display.warn(notice)
+        display.say(f"Resumed at step {trainer.step:,} from {loaded.path}")
+    else:
+        for note in trainer.start():
+            display.say(note)
+    return Prepared(trainer, evaluator, callbacks, facts)
+
+
+def _introduce(config: Config, trainer: Trainer, pool: EnvPool, facts: dict[str, Any], display: Display) -> None:
+    screens = "atari" in facts and pool.spec.fields[0].kind == "image" and pool.spec.fields[0].shape[0] == 1
+    if screens and config.env.name == "gym" and config.env.frame_stack == 1 and not config.buffer.recurrent:
+        display.warn("One Atari frame shows no motion. env=atari stacks four, and has settings that suit the games.")
+    agent = config.agent.target or config.agent.name
+    display.say(f"{agent} on {config.env.id}; {facts['device']}, {facts['threads']} thread(s)")
+    for note in pool.notes:
+        display.say(f"The observation {note}")
+    display.say(f"Network: {trainer.network.describe()}; {facts['parameters']:,} parameters")
+    if isinstance(trainer, Loop) and isinstance(trainer.learner.memory, Replay):
+        size = replay_bytes(config, pool, trainer.network)
+        options = ", ".join(config.buffer.options) or "uniform"
+        display.say(f"Replay: {options}; {config.buffer.capacity:,} steps, about {size / 1e6:,.0f} MB when full")
