@@ -36,7 +36,7 @@ env:
   train_wrappers: []      # the same, for learning aids that change rewards. No score includes them
   actions: null           # a list of the actions to choose from, as the env takes them
   action_bins: 0          # or this many evenly spaced values on each axis of a Box
-  read_as: auto           # how a Box is read: auto, vector, image, pixels or codes; or one of those for each field
+  read_as: {}             # how a Box is read: vector, image, pixels or codes, for all fields or by name. Else: auto
   check_bounds: true      # stop at an observation far outside its space; false: only warn
   legacy: false           # the id belongs to the old gym package
   episodic: false         # the env keeps nothing between episodes, so a resume replays only the open one

@@ -10,7 +10,7 @@ tuned:
   c51: {v_min: 0, v_max: 100}
   eval: {every: 2500}
   when:
-    iqn: {buffer: {n_step: 3}, agent: {updates: 16, double: false}}
+    iqn: {agent: {updates: 32, double: false}}
     munchausen: {agent: {updates: 32}, munchausen: {temperature: 0.3}}  # Q-values near 100 want a warmer policy
     a2c:
       total_steps: 300000

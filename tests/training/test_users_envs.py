@@ -90,6 +90,7 @@ def test_an_aid_that_changes_observations_is_stopped(tmp_path):
         ("pressure", "network.normalize=true"),
         ("tiny", "network.normalize=true compile=false env.frame_stack=2"),
         ("table", ""),
+        ("dim_codes", "env.read_as.obs=codes"),
     ],
 )
 def test_every_evaluation_sees_what_training_did(tmp_path, capsys, sign, options):
