@@ -12,6 +12,8 @@ defaults:
   - env: cartpole
   - preset: none
 
+name: null                # a label: it is in the name of a new folder, and in the summary
+tags: []
 seed: 0
 total_steps: ${tuned:100000}
 num_envs: ${tuned:1}

@@ -6,8 +6,9 @@ from typing import Any
 from omegaconf import DictConfig
 
 from dqn_runner.base.callback import Callback
+from dqn_runner.config.keys import within
 from dqn_runner.config.library import Library
-from dqn_runner.config.overrides import Override, parse
+from dqn_runner.config.overrides import Override, is_hydras, is_sweep_setting, parse
 from dqn_runner.config.schema import Config
 from dqn_runner.errors import InputError, warn
 from dqn_runner.run.configure import checked_against_saved, configure, given_config, typing_warnings
@@ -31,6 +32,13 @@ def train(
         whole = config if isinstance(config, Config) else given_config(config)
         return start(checked_against_saved(whole), callbacks=callbacks, quiet=quiet)
     overrides = parse(config)
+    for override in overrides:
+        if (
+            is_hydras(override.key)
+            and not within(override.key, "hydra.run", "hydra.job.config", "hydra.searchpath")
+            and not is_sweep_setting(override.key)
+        ):
+            warn(f"{override.key} has no effect in train, which is not a Hydra application. It works with dqn-run.")
     return start(configure(Library(), overrides), overrides, callbacks=callbacks, quiet=quiet)
 
 

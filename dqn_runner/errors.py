@@ -23,6 +23,17 @@ class InputError(RunnerError):
     exit_code = 2
 
 
+class BadKey(InputError):
+    """A fault in one key, so that a caller who knows which file set it can say so."""
+
+    def __init__(self, key: str, message: str) -> None:
+        super().__init__(key, message)
+        self.key, self.message = key, message
+
+    def __str__(self) -> str:
+        return self.message
+
+
 class RunError(RunnerError):
     """A failure while running. The traceback goes to the run's log."""
 

@@ -11,6 +11,9 @@ GROUPS = ("preset", "agent", "buffer", "network", "optimizer", "exploration", "d
 
 _NO_EFFECT = {
     "format_version",
+    "name",
+    "tags",
+    "own_keys",
     "seed",
     "run_dir",
     "resume",
@@ -45,7 +48,12 @@ def setting_values(config: dict[str, Any], *, timing: bool) -> dict[str, str]:
     """
     buffer = config.get("buffer")
     options = [option for option in BUFFER_OPTIONS if isinstance(buffer, dict) and buffer.get(option)]
-    ignored = _NO_EFFECT | {f"buffer.{option}" for option in BUFFER_OPTIONS}
+    own = config.get("own_keys")
+    ignored = (
+        _NO_EFFECT
+        | {*map(str, own if isinstance(own, list) else ())}
+        | {f"buffer.{option}" for option in BUFFER_OPTIONS}
+    )
     ignored |= {section for section, readers in _READ_ONLY_BY.items() if readers.isdisjoint(options)}
     if not timing:
         ignored |= _SPEED_ONLY

@@ -1,71 +1,130 @@
-"""`dqn-run`: train, resume or sweep."""
+"""`dqn-run`: train, resume or sweep. Hydra runs it, once the config has been found sound."""
 
 import argparse
 import importlib.metadata
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NoReturn
 
 import yaml
 
 from dqn_runner import api
+from dqn_runner.cli.application import known_early, run_hydra, task_in_a_sweep, tidy_on_refusal
 from dqn_runner.cli.guard import guarded
-from dqn_runner.config.keys import GROUPS
+from dqn_runner.config import limits
+from dqn_runner.config.builtin import known_keys
+from dqn_runner.config.compose import has_key, select
+from dqn_runner.config.keys import nearest_key
 from dqn_runner.config.library import Library
-from dqn_runner.config.overrides import parse, split
-from dqn_runner.errors import InputError, warn
-from dqn_runner.run.configure import configure, resume_path
+from dqn_runner.config.overrides import Override, is_hydras, parse, spelled, split
+from dqn_runner.errors import InputError, cautions_to, warn
+from dqn_runner.run.configure import checked_against_saved, config_of, configure, resume_path, single_run
+from dqn_runner.storage.folder import RunFolder, find_run
 from dqn_runner.storage.manifest import FILE, is_sweep
-
-_EXAMPLES = """\
-examples:
-  dqn-run env=breakout buffer=prioritized
-  dqn-run env=bitflip 'buffer=[her,prioritized,nstep]' optimizer.lr=3e-4
-  dqn-run env=gym env.id=my_envs:Maze-v0 env.kwargs.size=9
-  dqn-run resume=outputs/RUN total_steps=2e6
-  dqn-run -m buffer=uniform,prioritized 'seed=range(5)' hydra/launcher=joblib hydra.launcher.n_jobs=2
-  dqn-run env=pong --cfg job      (every key, with the value it would have)
-
-exit status: 0 done, 1 failed while running, 2 bad config or input, 130 or 143 stopped by a signal and saved"""
+from dqn_runner.sweeps.hydra_job import with_absolute_paths
 
 
 @guarded
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = _parser()
-    args = parser.parse_intermixed_args(argv)
+    args = _parser().parse_intermixed_args(argv)
     if args.version:
         print(f"dqn-run {importlib.metadata.version('dqn-runner')}")
         return 0
-    library = Library(args.config_dir, args.config_name)
-    if args.help:
-        print(f"{parser.format_help()}\n{_groups(library)}\n\n{_EXAMPLES}")
-        return 0
+    _check_flags(args)
+    library = Library([*filter(None, [args.config_path]), *args.config_dir], args.config_name)
+    if args.shell_completion:
+        return run_hydra(library, ["--shell-completion", *args.overrides])
+    if args.help or args.hydra_help or args.info or args.cfg in ("hydra", "all"):
+        return run_hydra(library, [*select(library, parse(args.overrides)).arguments, *_showing_flags(args)])
 
     resume = resume_path(parse(text for text in args.overrides if split(text)[1] == "resume"))
-    if resume and library.primary:
-        warn(f"A resume keeps the saved config, so {library.primary} is not read. Type the keys to change.")
-    sweep = resume if resume is not None and is_sweep(resume) else None
-    if sweep or args.multirun:
-        if args.cfg:
-            raise InputError(
-                f"--cfg shows one run's config. Give one value for each key, with no -m; a sweep's are in its {FILE}."
-            )
-        if resume and not sweep:
-            raise InputError(
-                f"resume={resume} is not a sweep's folder. Drop -m to resume a run, or sweep with init_from."
-            )
+    if resume and library.files.primary:
+        warn(f"A resume keeps the saved config, so only the hydra keys of {library.files.primary} are read.")
+    if resume and is_sweep(resume) and not args.cfg:
+        from dqn_runner.sweeps.start import resume_sweep
 
-        from dqn_runner.sweeps import driver
-
-        return driver.resume_sweep(sweep, args.overrides) if sweep else driver.start_sweep(library, args.overrides)
-
-    overrides = parse(args.overrides)
-    config = configure(library, overrides)
+        with cautions_to(warn):
+            return resume_sweep(resume, args.overrides)
+    if args.cfg and (args.multirun or (resume and is_sweep(resume))):
+        raise InputError(
+            f"--cfg shows one run's config. Give one value for each key, with no -m; a sweep's are in its {FILE}."
+        )
+    if args.multirun and resume:
+        raise InputError(f"resume={resume} is not a sweep's folder. Drop -m to resume a run, or sweep with init_from.")
     if args.cfg:
-        api.warn_of_typing(config, overrides)
-        print(yaml.safe_dump(config.to_dict(), sort_keys=False, allow_unicode=True), end="")
-    else:
-        api.start(config, overrides)
+        return _show(library, parse(args.overrides), args.package)
+    if args.multirun or (not resume and _mode(library, args.overrides) == "MULTIRUN"):
+        return _sweep(library, args.overrides)
+    return _train(library, parse(args.overrides), resume)
+
+
+def _mode(library: Library, texts: Sequence[str]) -> str | None:
+    """`hydra.mode`, which a file that one of the choices brings in may set."""
+    from dqn_runner.sweeps.axes import first_of
+
+    if not (library.files.config_dirs or library.files.primary or any(is_hydras(split(text)[1]) for text in texts)):
+        return None
+    return library.select(parse(first_of(text, library) for text in texts)).data["hydra"]["mode"]
+
+
+def _show(library: Library, overrides: Sequence[Override], package: str | None) -> int:
+    """Hydra would print `${tuned:…}` in place of most numbers."""
+    config = configure(library, overrides)
+    api.warn_of_typing(config, overrides)
+    shown = config.to_dict()
+    if package not in (None, "_global_"):
+        if not has_key(shown, package):
+            raise InputError(f"--package {package}: the config has no such key.{nearest_key(package, known_keys())}")
+        shown = limits.at(shown, tuple(package.split(".")))
+        print(f"# @package {package}\n" * isinstance(shown, dict), end="")
+    print(yaml.safe_dump(shown, sort_keys=False, allow_unicode=True).removesuffix("...\n"), end="")
     return 0
+
+
+def _train(library: Library, overrides: Sequence[Override], resume: Path | None) -> int:
+    if resume:
+        config = configure(library, overrides)
+        selection = library.select([each for each in overrides if is_hydras(each.key)])
+    else:
+        selection = single_run(library, overrides, needs_folder=True)
+        config = checked_against_saved(config_of(library, selection, overrides))
+    folder = find_run(config.resume)[0] if config.resume else RunFolder(str(config.run_dir))
+    if not config.resume:
+        folder.check_unused()
+    if selection.data["hydra"]["job"]["chdir"]:
+        config = with_absolute_paths(config)
+    with tidy_on_refusal(folder.path), known_early(selection):
+        arguments = [*selection.arguments, _literal("hydra.run.dir", folder.path), "hydra.mode=RUN"]
+        return run_hydra(library, arguments, lambda _: api.start(config, overrides).get(config.objective))
+
+
+def _sweep(library: Library, texts: Sequence[str]) -> int:
+    from dqn_runner.sweeps import plan, plugins
+
+    first = plan.first_selection(library, texts)
+    planned = plan.new_sweep(library, texts, first)
+    arguments = [*first.arguments, _literal("hydra.sweep.dir", planned.folder), "hydra.mode=MULTIRUN", "--multirun"]
+    with cautions_to(warn), tidy_on_refusal(planned.folder), known_early(first), plugins.sweeping(planned) as sweep:
+        run_hydra(library, arguments, task_in_a_sweep)
+    return sweep.status
+
+
+def _literal(key: str, path: Path) -> str:
+    return spelled(Override(f"{key}={path}", "", key, str(path)), "")
+
+
+def _check_flags(args: argparse.Namespace) -> None:
+    if args.experimental_rerun:
+        raise InputError("--experimental-rerun loads a pickle. Repeat a run with --config-name RUN/config.yaml.")
+    if sum(map(bool, (args.run, args.multirun and not args.cfg, args.cfg, args.info, args.shell_completion))) > 1:
+        raise InputError("Give only one of --run, --multirun, --cfg, --info and --shell-completion.")
+    if (args.package and not args.cfg) or (args.resolve and not (args.cfg or args.help)):
+        raise InputError("--package and --resolve change what --cfg prints. Add --cfg job, or leave them out.")
+
+
+def _showing_flags(args: argparse.Namespace) -> list[str]:
+    flags = ["--help"] * args.help + ["--hydra-help"] * args.hydra_help + ["--resolve"] * args.resolve
+    return flags + [f"--{flag}={value}" for flag in ("cfg", "package", "info") if (value := getattr(args, flag))]
 
 
 class _Parser(argparse.ArgumentParser):
@@ -74,27 +133,29 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(
-        prog="dqn-run",
-        usage="dqn-run [-m] [GROUP=OPTION ...] [KEY=VALUE ...]",
-        description="Train a deep Q-learning agent, resume a run or a sweep, or sweep over settings.",
-        add_help=False,
-        allow_abbrev=False,
-    )
+    """Hydra's flags, which `--hydra-help` explains. Here they may stand anywhere, and `--config-dir` may repeat."""
+    parser = _Parser(prog="dqn-run", add_help=False, allow_abbrev=False)
     add = parser.add_argument
-    add("overrides", nargs="*", help=argparse.SUPPRESS)
-    add("-m", "--multirun", action="store_true", help="sweep: one job for each combination of key=a,b values")
-    add("-c", "--cfg", nargs="?", const="job", choices=["job"], help="print the resolved config and stop")
-    add("--resolve", action="store_true", help=argparse.SUPPRESS)  # Hydra's flag; --cfg always resolves
-    add("-cd", "--config-dir", action="append", default=[], metavar="DIR", help="a folder of your own YAML files")
-    add("-cn", "--config-name", metavar="NAME", help="your own top-level YAML file")
-    add("--version", action="store_true", help="print the version and stop")
-    add("-h", "--help", action="store_true", help="print this help and stop")
-    return parser
-
-
-def _groups(library: Library) -> str:
-    lines = (
-        f"  {group:<16}{', '.join(library.options(group))}" for group in (*GROUPS, "hydra/launcher", "hydra/sweeper")
+    add("overrides", nargs="*")
+    for flag in (
+        "-h --help",
+        "--hydra-help",
+        "--version",
+        "--resolve",
+        "-r --run",
+        "-m --multirun",
+        "-sc --shell-completion",
+    ):
+        add(*flag.split(), action="store_true")
+    for flag in ("-p --package", "-cp --config-path", "-cn --config-name", "--experimental-rerun"):
+        add(*flag.split())
+    add("-cd", "--config-dir", action="append", default=[])
+    add("-c", "--cfg", nargs="?", const="job", choices=["job", "hydra", "all"])
+    add(
+        "-i",
+        "--info",
+        nargs="?",
+        const="all",
+        choices=["all", "config", "defaults", "defaults-tree", "plugins", "searchpath"],
     )
-    return "\n".join(["groups and their options:", *lines])
+    return parser

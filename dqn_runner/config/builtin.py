@@ -18,6 +18,7 @@ FOLDER = Path(str(resources.files("dqn_runner.conf")))  # importing it also regi
 _TUNED_UNDER = re.compile(r",\s*([A-Za-z_][\w.]*)\}$")
 
 
+@functools.cache
 def options(group: str) -> list[str]:
     return sorted(path.stem for path in (FOLDER / group).glob("*.yaml"))
 

@@ -1,6 +1,7 @@
 """From typed overrides to one validated config."""
 
-from collections.abc import Callable, Iterator, Sequence
+import copy
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,34 +10,60 @@ from dqn_runner.config.effects import needed_option
 from dqn_runner.config.keys import GROUPS, flatten, nearest_key, within
 from dqn_runner.config.library import Library, Selection, option_names
 from dqn_runner.config.merging import merge_into
-from dqn_runner.config.overrides import Override, is_sweep_setting
+from dqn_runner.config.overrides import Override, is_hydras, spelled, split
 from dqn_runner.config.schema import Config, EnvConfig
-from dqn_runner.config.validation import BadKey, ForeignKey
-from dqn_runner.errors import InputError
-
-_HYDRA_KEYS = ("hydra.run.dir", "hydra.job", "hydra.verbose", "hydra.output_subdir")
+from dqn_runner.config.validation import ForeignKey, declare_own_keys
+from dqn_runner.errors import BadKey, InputError
 
 
 def select(library: Library, overrides: Sequence[Override]) -> Selection:
-    """What one run's overrides come to, unresolved and unchecked."""
+    """The chosen files with the typed values on top, unresolved and unchecked."""
+    selection = library.select(overrides)
+    data = selection.data
     for override in overrides:
-        if is_sweep_setting(override.key):
-            raise InputError(f"{override.text} only applies to a sweep. Add -m, or leave it out.")
-        group, _, name = override.key.partition(".")
-        if name == "name" and group in GROUPS and group != "env":
-            raise InputError(
-                f"{override.text} would leave out that option's own settings. Use {group}={override.value}."
-            )
-        if within(override.key, "hydra") and not within(override.key, *_HYDRA_KEYS):
-            raise InputError(f"dqn-run has no key {override.key}. For Hydra's features, see dqn-run --help.")
-    selection = assemble(library, overrides)
-    if (folder := flatten(selection.data).get("hydra.run.dir", ".")) != "." and selection.data.get("run_dir") is None:
-        selection.data["run_dir"] = folder
-    if "format_version" in selection.data:  # a run's own config: the default agent's keys must not show through
+        if library.is_choice(override):
+            _check_choice(library, selection, override)
+        elif not is_hydras(override.key):
+            group, _, name = override.key.partition(".")
+            if name == "name" and group in GROUPS and group != "env":
+                raise InputError(
+                    f"{override.text} would leave out that option's settings. Use {group}={override.value}."
+                )
+            selection.arguments.append(spelled(override, "" if has_key(data, override.key) else "++"))
+            apply(data, Override(override.text, override.prefix, override.key, library.stamped(override.value)))
+    if "format_version" in data and "agent.name" in selection.origins:  # a run's own config is whole
         for key in builtin.declared("agent", "dqn"):
-            if f"agent.{key}" not in (*selection.origins, *typed_keys(overrides)) and "agent.name" in selection.origins:
-                selection.data["agent"].pop(key, None)
+            if f"agent.{key}" not in (*selection.origins, *typed_keys(overrides)):
+                data["agent"].pop(key, None)
+    declare_own_keys(
+        data,
+        added_keys(overrides),
+        [group.partition("@")[-1] or group for group in data["hydra"]["runtime"]["choices"]],
+    )
+
+    data["hydra"]["overrides"]["task"] = task = [each.text for each in overrides if not is_hydras(each.key)]
+    data["hydra"]["job"]["override_dirname"] = override_dirname(task, data["hydra"])
     return selection
+
+
+def override_dirname(task: Sequence[str], hydra: Mapping[str, Any]) -> str:
+    """From the overrides as they were typed, without the signs and quotes that Hydra needs added."""
+    naming = hydra["job"]["config"]["override_dirname"]
+    kept = sorted(text for text in task if split(text)[1] not in naming["exclude_keys"])
+    return naming["item_sep"].join(text.replace("=", naming["kv_sep"]) for text in kept)
+
+
+def added_keys(overrides: Sequence[Override]) -> list[str]:
+    """The top-level keys that were typed with a `+`."""
+    return [each.key.partition(".")[0] for each in overrides if each.prefix.startswith("+")]
+
+
+def has_key(data: Any, key: str) -> bool:
+    for part in key.split("."):
+        if not (isinstance(data, dict) and part in data):
+            return isinstance(data, list)
+        data = data[part]
+    return True
 
 
 @contextmanager
@@ -51,24 +78,16 @@ def naming_files(selection: Selection, overrides: Sequence[Override]) -> Iterato
         raise InputError(f"{path}: {error}") from error
 
 
-def assemble(library: Library, overrides: Sequence[Override]) -> Selection:
-    """The chosen files with the typed values on top, unresolved and unchecked."""
-    choices = [override for override in overrides if library.is_choice(override)]
-    selection = library.select(choices)
-    for choice in choices:
-        # A top-level file is merged last, so a name that it sets would undo the typed choice.
-        path = selection.origins.get(f"{choice.key}.name")
-        if choice.key in GROUPS and path is not None and path == library.primary:
-            name = selection.data[choice.key]["name"]
-            if [name] != option_names(choice):
-                raise InputError(
-                    f"{choice.text} conflicts with {path}, which sets {choice.key}.name to {name}. "
-                    f"Remove that file's {choice.key} section, or choose the option in its defaults list."
-                )
-    for override in overrides:
-        if override not in choices:
-            apply(selection.data, override)
-    return selection
+def _check_choice(library: Library, selection: Selection, choice: Override) -> None:
+    """A top-level file is merged last, so a name that it sets would undo the typed choice."""
+    path = selection.origins.get(f"{choice.key}.name")
+    if choice.key in GROUPS and path is not None and path == library.files.primary:
+        name = selection.data[choice.key]["name"]
+        if [name] != option_names(choice):
+            raise InputError(
+                f"{choice.text} conflicts with {path}, which sets {choice.key}.name to {name}. "
+                f"Remove that file's {choice.key} section, or choose the option in its defaults list."
+            )
 
 
 def apply(data: dict[str, Any], override: Override) -> None:
@@ -88,9 +107,9 @@ def apply(data: dict[str, Any], override: Override) -> None:
             )
         del node[slot]
     elif isinstance(node, dict):
-        merge_into(node, {slot: override.value})
+        merge_into(node, {slot: copy.deepcopy(override.value)})
     else:
-        node[slot] = override.value
+        node[slot] = copy.deepcopy(override.value)
 
 
 def _slot(node: Any, part: str, override: Override) -> Any:

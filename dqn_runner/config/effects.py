@@ -36,7 +36,6 @@ def idle_warnings(config: Config, keys: Iterable[str], agent_rules: Iterable[Rul
 
 def _idle(config: Config) -> Iterator[Rule]:
     buffer, exploration = config.buffer, config.exploration
-    yield ("hydra.job", "hydra.verbose", "hydra.output_subdir"), "in dqn-run, which keeps its own folder and log"
     if config.network.normalize:
         yield ("network.rescale",), "with network.normalize=true"
     if not buffer.prioritized:

@@ -33,14 +33,16 @@ class TooLarge(ValueError):
     """Its message says which limit, as the end of a sentence."""
 
 
-def check_yaml(source: str | bytes) -> None:
-    """Refuse YAML past the limits. It is read as a flat stream of events, which nothing can inflate."""
+def check_yaml(source: str | bytes) -> bool:
+    """Refuse YAML past the limits, and say if it is a mapping or empty. Nothing can inflate a flat stream of events."""
     if len(source) > YAML_BYTES:
         raise TooLarge(f"it is larger than {YAML_BYTES:,} bytes")
-    total = 0
+    total, is_mapping = 0, True
     sizes: dict[str | None, int] = {}  # by anchor
     opened: list[tuple[str | None, int]] = []
     for event in yaml.parse(source, SAFE_LOADER):
+        if isinstance(event, yaml.NodeEvent) and not total:
+            is_mapping = isinstance(event, yaml.MappingStartEvent) or getattr(event, "value", None) == ""
         if isinstance(event, yaml.AliasEvent):
             if any(anchor == event.anchor for anchor, _ in opened):
                 raise TooLarge(f"the alias *{event.anchor} contains itself")
@@ -57,6 +59,7 @@ def check_yaml(source: str | bytes) -> None:
             raise TooLarge(f"it nests more than {NESTING} deep")
         if total > VALUES:
             raise TooLarge(f"it holds more than {VALUES:,} values, with its aliases written out")
+    return is_mapping
 
 
 def check_growth(data: Mapping[str, Any]) -> None:
@@ -74,7 +77,7 @@ def check_growth(data: Mapping[str, Any]) -> None:
             elif isinstance(value, str):
                 for dots, name in _REFERENCE.findall(value):
                     target = (*path[: -len(dots) if dots else 0], *name.split("."))
-                    sizes[path] += size(_at(data, target), target, depth + 1)
+                    sizes[path] += size(at(data, target), target, depth + 1)
         if sizes[path] > VALUES:
             raise TooLarge(f"it holds more than {VALUES:,} values, with its interpolations written out")
         return sizes[path]
@@ -82,7 +85,7 @@ def check_growth(data: Mapping[str, Any]) -> None:
     size(data, (), 0)
 
 
-def _at(data: Any, path: tuple[Any, ...]) -> Any:
+def at(data: Any, path: tuple[Any, ...]) -> Any:
     for key in path:
         if isinstance(data, list) and str(key).isdigit() and int(key) < len(data):
             data = data[int(key)]

@@ -9,17 +9,19 @@ from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override as HydraOverride
+from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
 from dqn_runner.config import limits
 from dqn_runner.config.keys import within
 from dqn_runner.errors import InputError
 
-FOLDER_KEYS = ("run_dir", "resume", "hydra.run.dir", "hydra.sweep.dir")
-TEXT_KEYS = (*FOLDER_KEYS, "init_from", "buffer.preload", "env.id")
+FOLDER_KEYS = ("run_dir", "resume", "hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir")
+TEXT_KEYS = (*FOLDER_KEYS, "init_from", "buffer.preload", "env.id", "name", "hydra.sweeper.storage")
 """Keys whose values are taken as typed, so that no path needs a second layer of quotes."""
 
 _SHAPE = re.compile(r"(?P<prefix>\+{0,2}|~)(?P<key>[\w][\w./@-]*)(=(?P<value>.*))?", re.DOTALL)
+_COUNT = re.compile(r"0|[1-9]\d{0,17}")
 _STRUCTURED = re.compile(r"""[\[{'"]|\w+\(.*\)$""")
 
 
@@ -56,6 +58,20 @@ def is_sweep_setting(key: str) -> bool:
     return within(key.replace("/", "."), "hydra.sweep", "hydra.launcher", "hydra.sweeper")
 
 
+def is_hydras(key: str) -> bool:
+    return key.startswith(("hydra.", "hydra/"))
+
+
+def spelled(override: Override, prefix: str) -> str:
+    """In Hydra's own grammar, after `prefix`."""
+    if override.removes:
+        return f"~{override.key}"
+    value = split(override.text)[2]
+    if override.value == value and not re.fullmatch(r"[A-Za-z_/][\w./-]*", value):
+        value = QuotedString(value, Quote.single).with_quotes()
+    return f"{prefix}{override.key}={value}"
+
+
 def read_value(text: str, value: str) -> HydraOverride | None:
     """`value` as Hydra reads it, or None if it is plain text with characters that Hydra would want quoted."""
     if max(itertools.accumulate((sign in "[{(") - (sign in "]})") for sign in value), default=0) > limits.NESTING:
@@ -72,10 +88,13 @@ def read_value(text: str, value: str) -> HydraOverride | None:
         return None
 
 
+@functools.lru_cache(maxsize=4096)  # the grammar is slow, and a sweep's jobs share most of their overrides
 def _parse_one(text: str) -> Override:
     prefix, key, value = split(text)
     if key in TEXT_KEYS and not re.fullmatch(r"""null|'.*'|".*\"""", value):
         return Override(text, prefix, key, value)
+    if _COUNT.fullmatch(value):
+        return Override(text, prefix, key, int(value))
     parsed = read_value(text, value)
     if parsed is not None and parsed.is_sweep_override():
         if re.fullmatch(r"\d{1,3}(,000)+", value):

@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from dqn_runner.config.compose import apply
+from dqn_runner.config.compose import added_keys, apply
 from dqn_runner.config.effects import follows_epsilon_keys
 from dqn_runner.config.keys import GROUPS, flatten, within
 from dqn_runner.config.library import Library, option_names
-from dqn_runner.config.overrides import Override
+from dqn_runner.config.overrides import Override, is_hydras, is_sweep_setting
 from dqn_runner.config.schema import Config
-from dqn_runner.config.validation import validate
+from dqn_runner.config.validation import declare_own_keys, validate
 from dqn_runner.errors import InputError, as_argument
 
 CHANGEABLE = (
     *("total_steps", "stop_at_return", "objective", "log_every", "eval", "checkpoint", "run_dir", "resume"),
     *("device", "threads", "compile", "amp", "deterministic", "env.parallel", "env.log_info", "distributed.address"),
-    *("env.episodic", "env.check_bounds"),
+    *("env.episodic", "env.check_bounds", "name", "tags", "own_keys"),
     *("optimizer.lr", "optimizer.weight_decay", "optimizer.schedule", "optimizer.eps", "optimizer.betas"),
     *("optimizer.decay", "exploration.start", "exploration.end", "exploration.steps", "exploration.points"),
     *("exploration.adapt_every", "agent.batch_size", "agent.learning_starts", "agent.train_every", "agent.updates"),
@@ -38,14 +38,17 @@ def amend(saved: Config, overrides: Sequence[Override], first_typed: Sequence[st
         data["exploration"]["points"] = [[0, "${exploration.start}"], ["${exploration.steps}", "${exploration.end}"]]
 
     for override in overrides:
-        if within(override.key, "hydra") or override.key.startswith("hydra/"):
+        if is_sweep_setting(override.key):
             raise InputError(f"{override.text} applies to sweeps, and {folder} is a single run. Leave it out.")
+        if is_hydras(override.key) or ("${" in override.text and override.text in first_typed):
+            continue  # the one is Hydra's to obey, and the other has been worked out
         if override.key in GROUPS and library.is_choice(override):
             chosen = saved.buffer.options if override.key == "buffer" else [getattr(saved, override.key).name]
             if override.text not in first_typed and set(option_names(override)) - {"uniform"} != set(chosen):
                 raise _refusal(override.key, ",".join(chosen) or "uniform", ",".join(option_names(override)), folder)
-        elif override.key.partition(".")[0] in data or override.text not in first_typed:  # not a group of the user's
+        elif override.key.partition(".")[0] in Config.model_fields or override.text not in first_typed:
             apply(data, override)
+    declare_own_keys(data, added_keys(overrides))
     return validate(data)
 
 
@@ -55,6 +58,7 @@ def check_changes(saved: Config, config: Config, folder: Path, adjustable: Seque
     `adjustable` has the agent's own keys that may change.
     """
     before, after = (flatten(each.model_dump(mode="json", by_alias=True)) for each in (saved, config))
+    adjustable = [*adjustable, *(key for key in config.own_keys if key not in saved.own_keys)]
     for key in {**before, **after}:
         if before.get(key) != after.get(key) and not within(key, *CHANGEABLE, *adjustable):
             raise _refusal(key, before.get(key), after.get(key), folder)

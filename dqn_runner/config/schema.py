@@ -238,7 +238,12 @@ class DistributedConfig(Section):
 
 
 class Config(Section):
+    model_config = ConfigDict(extra="allow")  # those in `own_keys`
+
     format_version: int = FORMAT_VERSION
+    name: PathText | None = None
+    tags: list[PathText] = Field(default_factory=list)
+    own_keys: list[str] = Field(default_factory=list)
     seed: Count
     total_steps: PositiveCount
     num_envs: Annotated[PositiveCount, Field(le=limits.ENVS)]

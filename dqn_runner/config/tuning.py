@@ -6,7 +6,10 @@ group that the user chose. `tuned.when.OPTION` holds values that apply only besi
 does not reach SGD.
 """
 
-from collections.abc import Iterator
+import functools
+import re
+import secrets
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from omegaconf import DictConfig, Node, OmegaConf
@@ -19,38 +22,66 @@ TUNERS = ("preset", "env", "agent")
 BASE = "_base_"
 """In the `agent` section of a user's own agent: the built-in option whose `when` entries apply to it too."""
 
+_NAMED = (*TUNERS, "network", "optimizer", "exploration")
+_SIMPLE = re.compile(r"\$\{tuned:[^${}]*?(?:,\s*([A-Za-z_][\w.]*))?\}")
 _ABSENT = object()
 
 
 def register() -> None:
-    OmegaConf.register_new_resolver("tuned", _tuned, replace=True)
+    OmegaConf.register_new_resolver("tuned", _resolver, replace=True)
+    OmegaConf.register_new_resolver("token", lambda: secrets.token_hex(2), replace=True, use_cache=True)
 
 
-def _tuned(default: Any, key: str | None = None, *, _node_: Node, _root_: DictConfig) -> Any:
-    path = (key or _node_._get_full_key(None)).split(".")
-    for layer in _layers(_root_):
-        value: Any = layer
-        for part in path:
-            value = value[part] if isinstance(value, DictConfig) and part in value else _ABSENT
+def applied(raw: dict[str, Any]) -> dict[str, Any]:
+    """A copy of a config with each `${tuned:…}` looked up, unless that leads to another interpolation."""
+    whole = all(isinstance(raw.get(group), dict) for group in (*_NAMED, "buffer"))
+    plain = whole and "${" not in str([raw[group].get("name") for group in _NAMED])
+    layers = list(_layers(raw)) if plain else None
+
+    def walk(value: Any, key: str) -> Any:
+        if isinstance(value, dict):
+            return {name: walk(item, f"{key}.{name}" if key else str(name)) for name, item in value.items()}
+        if isinstance(value, list):
+            return [walk(item, key) for item in value]
+        if layers is None or not (isinstance(value, str) and (match := _SIMPLE.fullmatch(value))):
+            return value
+        found = _lookup(layers, match[1] or key, _default(value))
+        return value if "${" in repr(found) or found == "???" else walk(found, key)
+
+    return {name: value if name == "hydra" else walk(value, str(name)) for name, value in raw.items()}
+
+
+@functools.cache
+def _default(text: str) -> Any:
+    tree: Any = OmegaConf.to_container(OmegaConf.create({"x": text, **{group: {} for group in TUNERS}}), resolve=True)
+    return tree["x"]
+
+
+def _resolver(default: Any, key: str | None = None, *, _node_: Node, _root_: DictConfig) -> Any:
+    return _lookup(_layers(_root_), key or _node_._get_full_key(None), default)
+
+
+def _lookup(layers: Iterable[Any], key: str, default: Any) -> Any:
+    for value in layers:
+        for part in key.split("."):
+            if isinstance(value, str) and "${" in value:
+                return value
+            value = value[part] if isinstance(value, Mapping) and part in value else _ABSENT
         if value is not _ABSENT:
             return value
     return default
 
 
-def _layers(root: DictConfig) -> Iterator[DictConfig | None]:
+def _layers(root: Any) -> Iterator[Any]:
     """The tunings in force, strongest first. An agent's own tuning beats what an env tuned for plain DQN."""
     preset, env, agent = (root[group].get("tuned") for group in TUNERS)
-    yield from _conditional(preset, root)
-    yield preset
-    yield from _conditional(env, root)
-    yield agent
-    yield env
+    layers = *_conditional(preset, root), preset, *_conditional(env, root), agent, env
+    return filter(None, layers)
 
 
-def _conditional(tuning: DictConfig | None, root: DictConfig) -> Iterator[DictConfig]:
+def _conditional(tuning: Any, root: Any) -> Iterator[Any]:
     """The `when` entries whose option is chosen; later ones beat earlier ones."""
-    if isinstance(tuning, DictConfig) and isinstance(when := tuning.get("when"), DictConfig):
-        chosen = {root[group].get("name") for group in ("preset", "agent", "network", "optimizer", "exploration")}
-        chosen.add(root.agent.get(BASE))
-        chosen.update(option for option in BUFFER_OPTIONS if root.buffer.get(option))
+    if isinstance(tuning, Mapping) and isinstance(when := tuning.get("when"), Mapping):
+        chosen = [root["agent"].get(BASE), *(root[group].get("name") for group in _NAMED if group != "env")]
+        chosen += [option for option in BUFFER_OPTIONS if root["buffer"].get(option)]
         yield from (when[option] for option in reversed(list(when)) if option in chosen)

@@ -1,21 +1,22 @@
 """From a composed config to a typed one, or to one message that names the key, the cause and the fix."""
 
+import difflib
 import os
+import re
 import reprlib
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from hydra.core.utils import setup_globals
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 from pydantic import ValidationError
 
-from dqn_runner.config import builtin, limits
+from dqn_runner.config import builtin
 from dqn_runner.config.keys import GROUPS, flatten, nearest_key, within
+from dqn_runner.config.resolving import interpolations, resolve
 from dqn_runner.config.schema import FORMAT_VERSION, RELEASED_AGENT_KEYS, AgentConfig, Config
 from dqn_runner.config.tuning import BASE, TUNERS
-from dqn_runner.errors import InputError, did_you_mean
+from dqn_runner.errors import BadKey, did_you_mean
 
 Settings = TypeVar("Settings", bound=AgentConfig)
 
@@ -31,14 +32,6 @@ _TRAINING_ONLY = (
     "episodic",
 )
 _CONDITIONS = ("agent", "network", "optimizer", "exploration", "buffer", "preset")
-
-
-class BadKey(InputError):
-    """A fault in one key, so that a caller who knows which file set it can say so."""
-
-    def __init__(self, key: str, message: str) -> None:
-        super().__init__(message)
-        self.key = key
 
 
 class ForeignKey(BadKey):
@@ -61,10 +54,15 @@ def validate(config: DictConfig | Mapping[str, Any], own_options: Collection[str
             f"format_version={version} is newer than this dqn-runner reads ({FORMAT_VERSION}). Upgrade dqn-runner.",
         )
     _check_sections(raw)
+    for key in raw.keys() - {*Config.model_fields, *(raw.get("own_keys") or ()), "hydra"}:
+        advice = " A key of your own is typed with a +, or used by an interpolation."
+        raise _unknown(
+            str(key), raw[key], builtin.known_keys(), "" if nearest_key(str(key), builtin.known_keys()) else advice
+        )
     chosen = [*own_options, raw["preset"].get("name"), raw["agent"].get("name")]
+    tunable = builtin.tunable() | builtin.tuned_keys(flatten({key: raw[key] for key in raw if key != "hydra"}))
     for group in TUNERS:
         if raw[group].get("tuned") is not None:
-            tunable = builtin.tunable() | builtin.tuned_keys(flatten(raw))
             _check_tuning(f"{group}.tuned", raw[group]["tuned"], tunable, chosen)
 
     data = resolve(raw, [key for key in raw if key != "hydra"])
@@ -89,6 +87,26 @@ def validate(config: DictConfig | Mapping[str, Any], own_options: Collection[str
     return result
 
 
+def declare_own_keys(raw: dict[str, Any], added: Collection[str], groups: Collection[str] = ()) -> None:
+    """List in `own_keys` the top-level keys that are the user's and no slip.
+
+    They are those that something interpolates, the packages of `groups`, and those in `added` unlike any real key.
+    """
+    known, own = builtin.known_keys(), list(raw.get("own_keys") or ())
+    if not (unknown := [key for key in raw if key not in (*Config.model_fields, *own, "hydra")]):
+        return
+    used = set(re.findall(r"\$\{(?:[\w.]+:)?\s*\.*(\w+)", " ".join(interpolations(raw))))
+    for key in map(str, unknown):
+        names = [key, *(flatten(raw[key], f"{key}.") if isinstance(raw.get(key), dict) else ())]
+        slip = any(each.endswith(f".{key}") for each in known) or any(
+            difflib.get_close_matches(name, known, cutoff=0.8) for name in names
+        )
+        if key in used or any(within(group.replace("/", "."), key) for group in groups) or (key in added and not slip):
+            own.append(key)
+    if own:
+        raw["own_keys"] = own
+
+
 def as_dict(config: Mapping[Any, Any]) -> dict[str, Any]:
     """A copy in plain containers, unresolved."""
     raw: Any = OmegaConf.to_container(config) if isinstance(config, DictConfig) else _plain(config)
@@ -103,29 +121,6 @@ def typed_agent(kind: type[Settings], config: AgentConfig) -> Settings:
         return kind.model_validate(config.model_dump(by_alias=True, exclude_unset=True))
     except ValidationError as error:
         raise explain(error, [f"agent.{name}" for name in kind.model_fields], "agent.") from None
-
-
-def resolve(raw: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
-    """The top-level `keys` of `raw`, with their interpolations worked out."""
-    try:
-        limits.check_growth(raw)
-    except limits.TooLarge as error:
-        raise InputError(f"The config is past a limit: {error}. Keep large data in a file of its own.") from None
-    if not OmegaConf.has_resolver("now"):
-        setup_globals()
-    try:
-        tree = OmegaConf.create(raw)
-        values = {key: "???" if OmegaConf.is_missing(tree, key) else tree[key] for key in keys}
-        return {
-            key: OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value
-            for key, value in values.items()
-        }
-    except OmegaConfBaseException as error:
-        key = str(error.full_key)
-        reason = str(error).splitlines()[0]
-        raise BadKey(
-            key, f"{key} cannot be worked out: {reason}. Correct it, or write a literal ${{ as \\${{."
-        ) from error
 
 
 def explain(error: ValidationError, known: Collection[str], prefix: str = "") -> BadKey:

@@ -10,8 +10,8 @@ from pydantic import TypeAdapter, ValidationError
 from dqn_runner.base.agent import Agent
 from dqn_runner.config import builtin
 from dqn_runner.config.schema import RELEASED_AGENT_KEYS, AgentConfig
-from dqn_runner.config.validation import BadKey, typed_agent
-from dqn_runner.errors import InputError, did_you_mean
+from dqn_runner.config.validation import typed_agent
+from dqn_runner.errors import BadKey, InputError, did_you_mean
 from dqn_runner.system.targets import cannot_build, locate
 
 _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)

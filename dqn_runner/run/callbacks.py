@@ -31,7 +31,7 @@ class RunHandle:
 
     def __init__(self, config: Config, folder: Path, trainer: Trainer, log: MetricsLog) -> None:
         self.config, self.folder, self._trainer, self._log = config, folder, trainer, log
-        self.stopped = False
+        self.stopped = self.pruned = False
 
     @property
     def step(self) -> int:
@@ -57,6 +57,10 @@ class RunHandle:
 
     def stop(self) -> None:
         self.stopped = True
+
+    def prune(self) -> None:
+        """For a search: end here, saved but with no closing evaluation. A resume by hand goes on."""
+        self.pruned = True
 
 
 class Callbacks:

@@ -9,17 +9,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from omegaconf import DictConfig
+
 from dqn_runner.config import builtin, checks
 from dqn_runner.config.compose import check_typed_keys, naming_files, select, typed_keys
 from dqn_runner.config.effects import idle_warnings
-from dqn_runner.config.library import Library
-from dqn_runner.config.overrides import Override, parse
+from dqn_runner.config.keys import GROUPS
+from dqn_runner.config.library import Library, Selection
+from dqn_runner.config.overrides import Override, is_sweep_setting, parse
+from dqn_runner.config.resolving import interpolations, resolve_key
 from dqn_runner.config.resume import amend, check_changes
 from dqn_runner.config.schema import AgentConfig, Config
-from dqn_runner.config.validation import as_dict, resolve, validate
+from dqn_runner.config.validation import as_dict, declare_own_keys, validate
 from dqn_runner.envs.family import is_atari
 from dqn_runner.errors import InputError, as_argument
-from dqn_runner.storage.folder import find_run
+from dqn_runner.storage.folder import find_run, fresh_folder
 from dqn_runner.storage.manifest import is_sweep
 
 
@@ -46,7 +50,34 @@ def configure(library: Library, overrides: Sequence[Override]) -> Config:
 
 
 def new_config(library: Library, overrides: Sequence[Override]) -> Config:
+    return config_of(library, single_run(library, overrides), overrides)
+
+
+def single_run(library: Library, overrides: Sequence[Override], needs_folder: bool = False) -> Selection:
+    """With its folder settled, if Hydra or an interpolation needs to know that before the run starts."""
+    for override in overrides:
+        if is_sweep_setting(override.key):
+            raise InputError(f"{override.text} only applies to a sweep. Add -m, or leave it out.")
     selection = select(library, overrides)
+    data, hydra = selection.data, selection.data["hydra"]
+    hydra["mode"] = "RUN"
+    if data.get("run_dir") is None and hydra["run"]["dir"] != ".":
+        data["run_dir"] = hydra["run"]["dir"]
+    elif hydra["run"]["dir"] not in (".", data.get("run_dir")) and {"run_dir", "hydra.run.dir"} <= {
+        each.key for each in overrides
+    }:
+        raise InputError("run_dir and hydra.run.dir both name the run's folder. Keep one.")
+    wanted = needs_folder or any("hydra.run" in text for text in interpolations({**data, "hydra": None}))
+    if wanted and all(isinstance(data.get(group), dict) for group in GROUPS):
+        with naming_files(selection, overrides):
+            if data.get("run_dir") is None:
+                data["run_dir"] = str(fresh_folder(*(resolve_key(data, key) for key in ("name", "env.name", "env.id"))))
+            hydra["run"]["dir"] = folder = str(resolve_key(data, "run_dir"))
+        hydra["runtime"]["output_dir"] = os.path.abspath(os.path.expanduser(folder))  # noqa: PTH100, PTH111
+    return selection
+
+
+def config_of(library: Library, selection: Selection, overrides: Sequence[Override]) -> Config:
     data, own_options = selection.data, [*library.options("preset"), *library.options("agent")]
     with naming_files(selection, overrides):
         if "format_version" not in data:  # a saved config is complete as it is
@@ -65,6 +96,8 @@ def new_config(library: Library, overrides: Sequence[Override]) -> Config:
 def given_config(config: Mapping[Any, Any]) -> Config:
     """From one that was composed with Hydra, or read from a run's `config.yaml`."""
     data = as_dict(config)
+    composed = isinstance(config, DictConfig) and "format_version" not in data  # Hydra asked for a + on each new key
+    declare_own_keys(data, list(data) if composed else ())
     if "format_version" not in data:
         _derive_agent(data)
     return with_typed_agent(validate(data))
@@ -74,7 +107,7 @@ def _derive_agent(data: dict[str, Any]) -> None:
     if isinstance(agent := data.get("agent"), dict) and isinstance(target := agent.get("_target_"), str):
         from dqn_runner.run.defaults import derive_from_parent
 
-        derive_from_parent(agent, resolve(data, ["agent"])["agent"]["_target_"] if "${" in target else target)
+        derive_from_parent(agent, resolve_key(data, "agent._target_") if "${" in target else target)
 
 
 def resumed_config(saved: Config, overrides: Sequence[Override], first_typed: Sequence[str], folder: Path) -> Config:

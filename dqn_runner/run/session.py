@@ -16,7 +16,7 @@ from dqn_runner.run.provenance import provenance
 from dqn_runner.run.supervisor import Supervisor
 from dqn_runner.run.watchdog import Hung, tracing_crashes, watching
 from dqn_runner.storage.checkpoints import Checkpoints, Loaded
-from dqn_runner.storage.folder import RunFolder, find_run, unique_folder
+from dqn_runner.storage.folder import RunFolder, find_run, fresh_folder
 from dqn_runner.system.console import Display
 from dqn_runner.system.seeding import isolated
 from dqn_runner.system.signals import Stop
@@ -71,13 +71,13 @@ class _Session:
 
         prepared = prepare(config, callbacks, loaded, display, self._stop, cleanup)
         if folder is None:
-            label = config.env.id if config.env.name in ("gym", "atari", "custom") else config.env.name
-            folder = RunFolder(config.run_dir or unique_folder("outputs", label))
+            folder = RunFolder(config.run_dir or fresh_folder(config.name, config.env.name, config.env.id))
             cleanup.enter_context(folder.locked())
             folder.check_unused()
         facts = prepared.facts
         typed = [*earlier.get("overrides", ()), *(text for text in overrides if not text.startswith("resume="))]
         facts |= {"run_dir": str(folder.path), "overrides": typed, **provenance()}
+        facts |= {"name": config.name, "tags": config.tags}
         if "command" in earlier:
             facts |= {"command": earlier["command"], "resume_command": facts["command"]}
         self._supervise(folder, prepared, loaded)
@@ -96,7 +96,7 @@ class _Session:
                 self._supervisor = Supervisor(config, folder, trainer, evaluator, callbacks, display, facts, loaded)
                 self._cleanup.callback(self._supervisor.log.close)
                 self._supervisor.run(self._stop)
-                self._supervisor.end("finished")
+                self._supervisor.end("pruned" if self._supervisor.pruned else "finished")
             display.say(f"Finished at step {trainer.step:,}. Results are in {folder.path}")
         except KeyboardInterrupt as interruption:
             self._end("interrupted")

@@ -79,6 +79,10 @@ class Supervisor:
             settings = {k: v for k, v in flatten(config.to_dict()).items() if k not in ("run_dir", "resume")}
             self.log.hyperparameters({**settings, "buffer": ",".join(config.buffer.options) or "uniform"})
 
+    @property
+    def pruned(self) -> bool:
+        return self._handle.pruned and self.trainer.step < self.config.total_steps
+
     def run(self, stop: Stop) -> None:
         """Train to the end. On a signal, save and raise `Interrupted`."""
         config, trainer = self.config, self.trainer
@@ -97,7 +101,7 @@ class Supervisor:
                 self._snapshot(stop)
             raise
         self._checkpoint(stop)  # before the closing evaluation, which is no part of an extended run
-        if config.eval.episodes:
+        if config.eval.episodes and not self.pruned:
             self._closing = self.evaluator.closing(trainer, self.log, stop)
             if "eval_raw_return_mean" in self._closing and not self._told_of_raw:
                 self._tell_of_raw()
@@ -121,7 +125,10 @@ class Supervisor:
         marks = deque([(trainer.step, self._seconds)], PACE_SLICES)
         self._run_due_tasks(stop)
         while not (
-            trainer.step >= config.total_steps or self._handle.stopped or self.evaluator.reached(config.stop_at_return)
+            trainer.step >= config.total_steps
+            or self._handle.stopped
+            or self.pruned
+            or self.evaluator.reached(config.stop_at_return)
         ):
             if stop.signal:
                 raise Interrupted(stop.signal)

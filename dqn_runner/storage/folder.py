@@ -4,20 +4,20 @@ import json
 import re
 import secrets
 import shlex
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import yaml
-from filelock import FileLock, Timeout
 
 from dqn_runner.config import limits
 from dqn_runner.config.schema import Config
 from dqn_runner.config.validation import validate
 from dqn_runner.errors import InputError
 from dqn_runner.storage.files import as_json, replacing
+from dqn_runner.storage.locks import holding, is_held
 
 FORMAT_VERSION = 1
 """Of the folder's layout, `summary.json` and `metrics.jsonl`."""
@@ -33,7 +33,6 @@ class RunFolder:
         self.tensorboard = self.path / "tensorboard"
         self.checkpoints = self.path / "checkpoints"
         self.videos = self.path / "videos"
-        self._lock = self.path / ".lock"
 
     def exists(self) -> bool:
         return self.config.is_file()
@@ -67,29 +66,12 @@ class RunFolder:
                 raise InputError(f"{self.path} already holds {path.name}. Choose another run_dir.")
 
     def is_live(self) -> bool:
-        if not self._lock.exists():
-            return False
-        try:
-            with FileLock(self._lock, timeout=0):
-                return False
-        except Timeout:
-            return True
+        return is_held(self.path)
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Hold the folder, creating it if need be. The system lets go of the lock however the process ends."""
-        lock = FileLock(self._lock, timeout=0.5)  # long enough to outwait an `is_live`
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except Timeout:
-            raise InputError(f"The run in {self.path} is still going. Stop it first, or wait for it to end.") from None
-        except OSError as error:
-            raise InputError(f"Cannot write to {self.path} ({error.strerror}). Choose another run_dir.") from error
-        try:
-            yield
-        finally:
-            lock.release()
+    def locked(self) -> AbstractContextManager[None]:
+        """Hold the folder, creating it if need be."""
+        busy = f"The run in {self.path} is still going. Stop it first, or wait for it to end."
+        return holding(self.path, busy, "Choose another run_dir.")
 
     def write_config(self, config: Config) -> None:
         """Without the folder's own name, so that the folder can be moved and the config can start a new run."""
@@ -147,14 +129,10 @@ def find_run(path: str | Path) -> tuple[RunFolder, Path | None]:
     raise InputError(f"{path} is not a run: it has no config.yaml. Give a run's folder, or one of its checkpoints.")
 
 
-def unique_folder(parent: str | Path, label: str) -> Path:
-    """Create a folder that nothing else has, with a name that needs no quotes on a command line."""
-    label = re.sub(r"[^A-Za-z0-9]+", "-", label).strip("-")[:40].lower()
-    while True:
-        path = Path(parent) / f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{label}_{secrets.token_hex(2)}"
-        try:
-            path.mkdir(parents=True)
-            return path
-        except OSError as error:
-            if not path.is_dir():
-                raise InputError(f"Cannot create {path} ({error.strerror}). Choose a folder with run_dir=.") from error
+def fresh_folder(name: str | None, env_name: str, env_id: str) -> Path:
+    """A place for a new run under `outputs`, with a name that needs no quotes on a command line."""
+    label = name or (env_id if env_name in ("gym", "atari", "custom") else env_name)
+    label = re.sub(r"[^A-Za-z0-9]+", "-", str(label)).strip("-")[:40].lower()
+    while (path := Path("outputs", f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{label}_{secrets.token_hex(3)}")).exists():
+        pass
+    return path

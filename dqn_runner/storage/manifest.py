@@ -22,6 +22,12 @@ class Job(BaseModel):
     """What a search drew for this trial."""
     error: str | None = None
     """Why its latest attempt failed."""
+    hydra: int | None = None
+    """Its entry in the manifest's `hydra`."""
+    trial: int | None = None
+    """In a search. Version 1 left it out, as each trial was one job."""
+    known_trials: int = 0
+    """How many had ended when its trial was drawn. Only those can get it pruned."""
 
 
 class Manifest(BaseModel):
@@ -32,12 +38,16 @@ class Manifest(BaseModel):
     config_file: str | None
     launcher: dict[str, Any]
     sweeper: dict[str, Any]
+    settings: list[str] = []
+    """The typed overrides of `hydra.sweep`, the launcher and the sweeper."""
+    hydra: list[dict[str, Any]] = []
+    """The jobs' distinct `hydra` sections, unresolved: their callbacks, logging, environment and the like."""
     jobs: list[Job] = []
 
     @property
     def size(self) -> int:
-        """How many jobs there will be, a search's future trials included."""
-        return max(len(self.jobs), self.sweeper.get("n_trials", 0))
+        """How many jobs there can be, a search's future trials included."""
+        return max(len(self.jobs), self.sweeper.get("n_trials", 0) * self.sweeper.get("seeds", 1))
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
@@ -56,7 +66,7 @@ class Manifest(BaseModel):
     def write(self, folder: Path) -> None:
         try:
             with replacing(folder / FILE) as file:
-                file.write(json.dumps(self.model_dump(), indent=1).encode())
+                file.write(json.dumps(self.model_dump(), indent=1 if len(self.jobs) < 200 else None).encode())
             sync_folder(folder)
         except OSError as error:
             raise RunError(

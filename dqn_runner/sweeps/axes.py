@@ -90,3 +90,9 @@ def grid(axes: Sequence[Axis]) -> Iterator[list[str]]:
         raise InputError(f"This sweep has more than {MAX_JOBS:,} jobs. Split it, or search with hydra/sweeper=optuna.")
     for values in itertools.product(*(axis.choices for axis in axes)):
         yield [axis.at(value) for axis, value in zip(axes, values, strict=True)]
+
+
+def first_of(text: str, library: Library) -> str:
+    """The override with the first of its values."""
+    axis = read_axis(unwrapped(text), library)
+    return axis.at(axis.extremes[0])

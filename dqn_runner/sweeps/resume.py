@@ -7,8 +7,8 @@ from typing import Any
 from dqn_runner.config.compose import apply
 from dqn_runner.config.effects import needed_option
 from dqn_runner.config.keys import flatten, within
-from dqn_runner.config.library import HYDRA_OPTIONS, Library
-from dqn_runner.config.overrides import is_sweep_setting, parse, split
+from dqn_runner.config.library import Library
+from dqn_runner.config.overrides import is_hydras, is_sweep_setting, parse, split
 from dqn_runner.config.validation import validate
 from dqn_runner.envs.family import is_atari
 from dqn_runner.errors import InputError
@@ -29,12 +29,17 @@ def amend_sweep(manifest: Manifest, texts: Sequence[str], folder: Path) -> None:
         _, key, value = split(text)
         if (
             key in ("run_dir", "hydra.sweep.dir")
+            and "${" not in value
             and Path(value.strip("'\"")).expanduser().resolve() != folder.resolve()
         ):
             raise InputError(
                 f"{text} is not the sweep being resumed, {folder}. Leave it out, or copy the folder first."
             )
-        if key in ("resume", "run_dir") or is_sweep_setting(key) or text == latest.get(key):
+        if key in ("resume", "run_dir", "hydra.mode") or text in (latest.get(key), *manifest.settings):
+            continue
+        if key == "hydra.sweep.subdir" or (is_hydras(key) and not is_sweep_setting(key)):
+            raise InputError(f"{text} cannot change on resume: the jobs keep the Hydra settings that they began with.")
+        if is_sweep_setting(key):
             continue
         swept = key in latest and not any(latest[key] in job.overrides for job in manifest.jobs)
         if swept or read_axis(text, library).varies:
@@ -66,25 +71,27 @@ def _amend_settings(manifest: Manifest, texts: Sequence[str]) -> None:
         "sweeper": settings.read_sweeper(manifest.sweeper).model_dump(),
     }
     for override in overrides:
-        if override.key in HYDRA_OPTIONS:
+        if "/" in override.key:
+            if override.key == "hydra/launcher" and override.value not in settings.LAUNCHER_NAMES:
+                raise InputError(f"{override.text}: a resume takes one of {', '.join(settings.LAUNCHER_NAMES)}.")
             if override.key == "hydra/launcher" and override.value != manifest.launcher["name"]:
                 hydra["launcher"] = {}
             apply({"hydra": hydra}, parse([f"{override.key.replace('/', '.')}.name={override.value}"])[0])
     for override in overrides:
-        if override.key not in HYDRA_OPTIONS:
+        if "/" not in override.key:
             apply({"hydra": hydra}, override)
 
     sweeper = settings.read_sweeper(hydra["sweeper"])
-    before = flatten(manifest.sweeper)
+    before = flatten(settings.read_sweeper(manifest.sweeper).model_dump())
     changed = [
         key for key, value in flatten(sweeper.model_dump(exclude={"params"})).items() if before.get(key) != value
     ]
     changed += [f"params.{key}" for key, value in sweeper.params.items() if f"{key}={value}" not in manifest.overrides]
     for key in changed:
-        if not within(key, "n_trials", "n_jobs"):
+        if not within(key, "n_trials", "n_jobs", "max_batch_size", "storage", "study_name"):
             raise InputError(f"hydra.sweeper.{key} cannot change on resume. Leave it out, or start a new sweep.")
     manifest.sweeper = sweeper.model_dump(exclude={"params"})
-    manifest.launcher = settings.read_launcher(hydra["launcher"]).model_dump(exclude_unset=True)
+    manifest.launcher = settings.read_launcher(hydra["launcher"]).model_dump(exclude_none=True)
 
 
 def _replaced(texts: Sequence[str], changes: Sequence[str]) -> list[str]:

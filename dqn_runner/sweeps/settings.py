@@ -47,6 +47,7 @@ class SlurmLauncher(LocalLauncher):
     mem_per_gpu: PathText | None = None
     mem_per_cpu: PathText | None = None
     array_parallelism: PositiveCount = 256
+    max_array_size: PositiveCount = 1000
     setup: list[str] | None = None
     additional_parameters: dict[str, Any] | None = None
 
@@ -60,19 +61,20 @@ class Sampler(Section):
 class GridSweeper(Section):
     name: str
     params: Annotated[
-        dict[str, Any], BeforeValidator(lambda value: flatten(value) if isinstance(value, Mapping) else value)
+        dict[str, Any], BeforeValidator(lambda value: flatten(value) if isinstance(value, Mapping) else value or {})
     ] = Field(default_factory=dict)
-    sampler: Sampler
+    max_batch_size: PositiveCount | None = None
+    sampler: Sampler = Sampler.model_construct(name="tpe")
 
 
 class OptunaSweeper(GridSweeper):
     n_trials: PositiveCount = 20
     direction: Literal["maximize", "minimize"] = "maximize"
     n_jobs: PositiveCount | None = None
-
-
-class Place(Section):
-    dir: PathText | None = None
+    seeds: Annotated[PositiveCount, Field(le=1000)] = 1
+    pruner: Annotated[Literal["none", "median", "hyperband"], BeforeValidator(lambda value: value or "none")] = "none"
+    storage: PathText | None = None
+    study_name: PathText | None = None
 
 
 _LAUNCHERS: dict[str, type[BasicLauncher]] = {
@@ -84,7 +86,14 @@ _LAUNCHERS: dict[str, type[BasicLauncher]] = {
 }
 _SWEEPERS: dict[str, type[GridSweeper]] = {"basic": GridSweeper, "optuna": OptunaSweeper}
 
+LAUNCHER_NAMES = tuple(_LAUNCHERS)
+_PLUGIN = "hydra_plugins.dqn_runner_plugin."
+
 S = TypeVar("S", bound=Section)
+
+
+def is_ours(plugin: Mapping[str, Any]) -> bool:
+    return str(plugin.get("_target_")).startswith(_PLUGIN)
 
 
 def read_launcher(data: dict[str, Any]) -> BasicLauncher:
@@ -98,12 +107,8 @@ def read_sweeper(data: dict[str, Any]) -> GridSweeper:
     return _read_option("sweeper", _SWEEPERS, data)
 
 
-def read_folder(data: dict[str, Any]) -> str | None:
-    return _read("sweep", Place, data).dir
-
-
 def _read_option(group: str, options: Mapping[str, type[S]], data: dict[str, Any]) -> S:
-    name = str(data.get("name"))
+    name, data = str(data.get("name")), {key: value for key, value in data.items() if key != "_target_"}
     if name not in options:
         raise InputError(f"hydra.{group}.name={name} names no {group}. Use hydra/{group} with {', '.join(options)}.")
     fields = options[name].model_fields

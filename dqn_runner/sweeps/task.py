@@ -5,13 +5,15 @@ import os
 import sys
 import traceback
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
 from dqn_runner.config.schema import Config
-from dqn_runner.errors import RunnerError
+from dqn_runner.errors import brief
 from dqn_runner.storage.folder import RunFolder
+from dqn_runner.storage.manifest import Manifest
+from dqn_runner.sweeps.hydra_job import run_as_hydra_job, with_absolute_paths
 
 
 @dataclass(frozen=True)
@@ -23,16 +25,43 @@ class Task:
     """Where the job's process prints."""
     config: dict[str, Any]
     overrides: list[str]
+    sweep: Path | None = None
+    number: int = 0
+    hydra: dict[str, Any] = field(default_factory=dict)
+    """Its `hydra` section. Jobs that version 1 planned have none."""
+    may_be_pruned: bool = False
+
+    @classmethod
+    def of(cls, manifest: Manifest, number: int, sweep: Path) -> "Task":
+        job, sweep = manifest.jobs[number], sweep.resolve()
+        assert job.config is not None
+        hydra = {} if job.hydra is None else manifest.hydra[job.hydra]
+        pruned = manifest.sweeper.get("pruner", "none") != "none"
+        return cls(
+            sweep / job.folder,
+            sweep / "logs" / f"{number}.log",
+            job.config,
+            job.overrides,
+            sweep,
+            number,
+            hydra,
+            pruned,
+        )
 
     def placed_config(self) -> Config:
         """The config that starts this job in its folder, or continues it there."""
         resume = str(self.folder) if RunFolder(self.folder).exists() else None
         return Config.model_validate({**self.config, "run_dir": str(self.folder), "resume": resume})
 
+    def train(self, config: Config) -> dict[str, Any]:
+        from dqn_runner.run import session
+        from dqn_runner.sweeps.pruning import Pruning
+
+        callbacks = [Pruning(self.sweep, self.number)] if self.sweep and self.may_be_pruned else []
+        return session.run(config, self.overrides, callbacks=callbacks, quiet=True)
+
     def execute(self) -> str | None:
         """Train, in a process that belongs to this job. Returns the cause of a failure, and lets `Interrupted` pass."""
-        from dqn_runner.run import session
-
         self.output.parent.mkdir(exist_ok=True)
         with self.output.open("a") as file:
             for stream in (sys.stdout, sys.stderr):
@@ -40,15 +69,23 @@ class Task:
                 os.dup2(file.fileno(), stream.fileno())
         faulthandler.enable()
         try:
-            session.run(self.placed_config(), self.overrides, quiet=True)
+            config = self.placed_config()
+            if not (self.hydra and self.sweep):
+                self.train(config)
+                return None
+            config = with_absolute_paths(config) if self.hydra["job"].get("chdir") else config
+            place = self.sweep, self.folder, self.number
+            run_as_hydra_job(
+                lambda _: self.train(config).get(config.objective), self.config, self.overrides, self.hydra, *place
+            )
         except Exception as error:
             traceback.print_exc()
-            return str(error) if isinstance(error, RunnerError) else f"{type(error).__name__}: {error}"
+            return brief(error)
         return None
 
 
 class Launcher(Protocol):
-    """Runs tasks somewhere. A new launcher needs this, its keys in `settings`, and its name in `HYDRA_OPTIONS`."""
+    """Runs tasks somewhere. A new one needs this, its keys in `settings`, and a file in `config/application`."""
 
     @property
     def capacity(self) -> int:

@@ -18,7 +18,7 @@ from rich.text import Text
 from dqn_runner.system.streams import console
 
 _PLAIN_SECONDS = 30
-_STYLES = {"finished": "green", "failed": "red", "interrupted": "yellow"}
+_STYLES = {"finished": "green", "failed": "red", "interrupted": "yellow", "pruned": "dim"}
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class View:
             table = Table.grid(padding=(0, 2))
             for row in running[: max(1, self._console.height - 3)]:
                 bar = ProgressBar(row.summary.get("total_steps") or 1, row.summary.get("steps") or 0, width=16)
-                table.add_row(row.job, Text(row.setting), bar, Text(_pace(row.summary)))
+                table.add_row(Text(row.job), Text(row.setting), bar, Text(_pace(row.summary)))
             self._live.start()
             self._live.update(Group(Text(heading), table), refresh=True)
         elif time.monotonic() - self._last_line >= _PLAIN_SECONDS:
@@ -69,11 +69,18 @@ class View:
 
     def results(self, rows: Sequence[Row], objective: str, total: int) -> None:
         steps, score = Column("steps", justify="right"), Column(objective, justify="right")
-        table = Table("job", Column("setting", overflow="fold"), "status", steps, score, box=box.SIMPLE_HEAD)
+        table = Table(
+            Column("job", overflow="fold"),
+            Column("setting", overflow="fold"),
+            "status",
+            steps,
+            score,
+            box=box.SIMPLE_HEAD,
+        )
         for row in rows:
             status = Text(row.status, _STYLES.get(row.status, ""))
             value = _number(row.summary.get(objective)) if row.status == "finished" else "-"
-            table.add_row(row.job, Text(row.setting), status, f"{row.summary.get('steps', 0):,}", value)
+            table.add_row(Text(row.job), Text(row.setting), status, f"{row.summary.get('steps', 0):,}", value)
         self._console.print(table)
         for row in rows:
             if row.status == "failed":
@@ -92,7 +99,9 @@ def _failure(row: Row) -> Text:
 
 def _tally(statuses: Sequence[str], total: int) -> str:
     counts = Counter(statuses)
-    others = (f"{counts[status]} {status}" for status in ("failed", "interrupted", "running") if counts[status])
+    others = (
+        f"{counts[status]} {status}" for status in ("pruned", "failed", "interrupted", "running") if counts[status]
+    )
     return ", ".join([f"{counts['finished']} of {total} jobs finished", *others])
 
 

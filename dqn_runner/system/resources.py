@@ -1,10 +1,13 @@
 """The cores and the memory that this process may use."""
 
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
+
+CGROUPS, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def cores() -> int:
@@ -13,14 +16,23 @@ def cores() -> int:
     return max(1, min(present, int(cap))) if cap.isdigit() else present
 
 
+def _limit_files() -> Iterator[Path]:
+    """The memory limits of this process's control groups and their parents, in version 2 and in version 1."""
+    lines = ["0::/", "1:memory:/"]
+    with suppress(OSError):
+        lines += MEMBERSHIP.read_text().splitlines()
+    for _, controllers, group in (line.split(":", 2) for line in lines):
+        if not controllers or "memory" in controllers.split(","):
+            name = "memory.limit_in_bytes" if controllers else "memory.max"
+            yield from (
+                CGROUPS / controllers / each.relative_to("/") / name for each in (Path(group), *Path(group).parents)
+            )
+
+
 def available_bytes() -> int:
     """Free memory, within the limit of a container, a batch job or `ulimit -v` if there is one."""
     limits = [psutil.virtual_memory().available]
-    files = [Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")]
-    with suppress(OSError):
-        group = Path("/sys/fs/cgroup" + Path("/proc/self/cgroup").read_text().rpartition("::")[2].strip())
-        files += [folder / "memory.max" for folder in (group, *group.parents)]
-    for file in files:
+    for file in _limit_files():
         with suppress(OSError, ValueError):
             limits.append(int(file.read_text()) - psutil.Process().memory_info().rss)
     if hasattr(psutil, "RLIMIT_AS") and (cap := psutil.Process().rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:

@@ -1,6 +1,7 @@
 """Standard streams that nobody reads any more."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, TextIO, cast
@@ -49,3 +50,8 @@ def console(stream: TextIO) -> "Console":
     from rich.console import Console
 
     return Console(file=cast(TextIO, Lenient(stream)), markup=False, highlight=False, emoji=False)
+
+
+def say(message: str) -> None:
+    with heard_or_not(sys.stdout):
+        print(message, flush=True)

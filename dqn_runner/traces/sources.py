@@ -3,7 +3,9 @@
 import json
 import os
 import re
+import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -59,13 +61,20 @@ def _read_npz(path: Path) -> Trace:
         if name is None:
             reason = getattr(error, "strerror", None) or "it is cut off, or no .npz file"
             raise InputError(f"{path} cannot be read: {reason}. Save it with numpy.savez, or remove it.") from error
-        if "allow_pickle" in str(error):
+        if _holds_objects(path, name):
             raise InputError(
                 f"{path}: '{name}' holds pickled objects, which are never loaded. Save arrays of numbers or strings, "
                 "and each part of a Dict or Tuple observation as observations/KEY."
             ) from error
         raise InputError(f"{path}: '{name}' is cut off or damaged. Copy the file again, or remove it.") from error
     return Trace(str(path), arrays)
+
+
+def _holds_objects(path: Path, name: str) -> bool:
+    """NumPy's header for such an array has the type '|O'."""
+    with suppress(Exception), zipfile.ZipFile(path) as archive, archive.open(f"{name}.npy") as member:
+        return b"|O" in member.read(1024).partition(b"}")[0]
+    return False
 
 
 def _read_minari(folder: Path) -> Iterator[Trace]:

@@ -73,8 +73,8 @@ def test_a_runs_config_file_repeats_it(write):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("id: A-v0\nkwargs:\n\tsize: 3", "line 3: YAML does not allow a tab"),
-        ("id: A-v0\n# café".encode("latin-1"), "line 2: this is not UTF-8"),
+        ("id: A-v0\nkwargs:\n\tsize: 3", "line 3: not valid YAML"),
+        ("id: A-v0\n# café".encode("latin-1"), "this is not UTF-8"),
         ("id: A-v0\nid: B-v0", "duplicate key id"),
         ("id: [A-v0", "not valid YAML"),
         ("id:A-v0", "a space after each colon"),

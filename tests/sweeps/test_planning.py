@@ -8,15 +8,25 @@ import pytest
 
 from dqn_runner.config.library import Library
 from dqn_runner.errors import InputError
+from dqn_runner.storage.folder import RunFolder
 from dqn_runner.storage.manifest import Manifest
 from dqn_runner.sweeps import plan, settings
+from dqn_runner.sweeps.axes import grid
 from dqn_runner.sweeps.launchers import processes
 from dqn_runner.sweeps.resume import amend_sweep
 from dqn_runner.sweeps.search import Search
+from dqn_runner.sweeps.trials import read_trials
 
 
-def planned(typed, library=None):
-    return plan.new_sweep(library or Library(), typed.split())[0]
+def plan_of(typed, library=None):
+    library, texts = library or Library(), typed.split()
+    made = plan.new_sweep(library, texts, plan.first_selection(library, texts))
+    made.add(made.jobs(list(grid(made.axes()))) if made.manifest.sweeper["name"] == "basic" else made.corners()[:0])
+    return made
+
+
+def planned(typed):
+    return plan_of(typed).manifest
 
 
 def test_jobs_come_in_hydras_order_with_their_resolved_configs():
@@ -32,8 +42,8 @@ def test_an_options_key_reaches_only_its_jobs():
 
 
 def test_a_key_is_idle_only_if_no_job_reads_it():
-    assert plan.warnings(planned("buffer=uniform,prioritized buffer.priority.beta=1").jobs) == []
-    assert "no effect" in plan.warnings(planned("buffer=uniform,nstep buffer.priority.beta=1").jobs)[0]
+    assert plan_of("buffer=uniform,prioritized buffer.priority.beta=1").warnings == []
+    assert "no effect" in plan_of("buffer=uniform,nstep buffer.priority.beta=1").warnings[0]
 
 
 def test_a_file_can_hold_the_whole_sweep(tmp_path):
@@ -41,8 +51,9 @@ def test_a_file_can_hold_the_whole_sweep(tmp_path):
         "defaults: [override hydra/launcher: joblib]\n"
         "hydra: {launcher: {n_jobs: 3}, sweep: {dir: 'out/${env.name}'}, sweeper: {params: {optimizer.lr: '0.1,0.2'}}}"
     )
-    manifest, folder = plan.new_sweep(Library([tmp_path]), ["optimizer=glob(adam*)"])
-    assert folder == Path("out/cartpole")
+    made = plan_of("optimizer=glob(adam*)", Library([tmp_path]))
+    manifest = made.manifest
+    assert made.folder == Path("out/cartpole")
     assert manifest.launcher == {"name": "joblib", "n_jobs": 3}
     assert [job.config["optimizer"]["lr"] for job in manifest.jobs] == [0.1, 0.1, 0.2, 0.2]
 
@@ -56,6 +67,9 @@ def test_a_file_can_hold_the_whole_sweep(tmp_path):
         ("seed=1,2 seed=3", "set the same key"),
         ("hydra.launcher=joblib", "hydra/launcher=joblib"),
         ("seed=range(0)", "no values"),
+        ("seed=1,2 agent=dqn,qr hydra.sweep.subdir=${seed}", "Two jobs would share the folder 1"),
+        ("seed=1,2 hydra.sweep.subdir=../${seed}", "cannot be a job's folder"),
+        ("hydra.job.chdir=true,false", "cannot be swept"),
         ("seed=range(1000000000)", "more than 10,000 jobs"),
         ("optimizer.lr=interval(0.1,1)", "hydra/sweeper=optuna"),
         ("seed=1,2 run_dir=out/${seed}", "hydra.sweep.dir"),
@@ -79,7 +93,8 @@ def test_a_resume_may_retype_the_command_and_change_every_job():
     amend_sweep(manifest, typed.split(), Path("S"))
     assert manifest == planned(typed)
     amend_sweep(manifest, ["total_steps=3000", "hydra/launcher=basic"], Path("S"))
-    assert manifest == planned("agent=dqn,c51 seed=0,1 total_steps=3000")
+    other = planned("agent=dqn,c51 seed=0,1 total_steps=3000")
+    assert (manifest.jobs, manifest.overrides, manifest.launcher) == (other.jobs, other.overrides, other.launcher)
 
 
 @pytest.mark.parametrize(
@@ -107,16 +122,18 @@ def test_cores_and_gpus_are_shared_out():
 
 
 @pytest.mark.parametrize(("direction", "best"), [("maximize", -1), ("minimize", -5)])
-def test_a_search_moves_in_its_direction(direction, best):
-    library = Library()
-    manifest = planned(
+def test_a_search_moves_in_its_direction(tmp_path, direction, best):
+    made = plan_of(
         f"hydra/sweeper=optuna hydra.sweeper.direction={direction} hydra.sweeper.sampler.n_startup_trials=6 "
         "hydra.sweeper.n_trials=16 hydra.sweeper.params.optimizer.lr=tag(log,interval(1e-5,1e-1)) num_envs=range(2,8,2)"
     )
-    search = Search(settings.read_sweeper(manifest.sweeper), library, plan.axes_of(manifest, library))
-    history = []
-    while batch := search.next_batch(history):
-        history += [(job, math.log10(job.config["optimizer"]["lr"])) for job in batch]
-    assert len(history) == 16
-    assert {job.config["num_envs"] for job, _ in history} <= {2, 4, 6}
-    assert sorted(abs(score - best) for _, score in history[-5:])[2] < 0.7
+    search = Search(settings.read_sweeper(made.manifest.sweeper), made)
+    while batch := search.next_jobs(trials := read_trials(made.manifest, tmp_path)):
+        made.add(batch)
+        for job in batch:
+            (tmp_path / job.folder).mkdir()
+            score = math.log10(job.config["optimizer"]["lr"])
+            RunFolder(tmp_path / job.folder).write_summary({"status": "finished", "eval_return_mean": score})
+    assert len(trials) == 16
+    assert {job.config["num_envs"] for job in made.manifest.jobs} <= {2, 4, 6}
+    assert sorted(abs(trial.score - best) for trial in trials[-5:])[2] < 0.7

@@ -72,9 +72,8 @@ class Camera:
                 self.picture()
                 return
             except (RunError, ValueError) as error:
-                if isinstance(error.__cause__, ImportError | gym.error.DependencyNotInstalled) and "pygame" in str(
-                    error
-                ):
+                missing = isinstance(error.__cause__, ImportError | gym.error.DependencyNotInstalled)
+                if missing and not _has_pygame():
                     raise missing_extra("video", f"{purpose} on {env_id}") from error
                 fault, self._renders = str(error).rstrip("."), False
         if self._image is None:
@@ -123,3 +122,11 @@ def _action_names(env: gym.Env) -> list[str]:
     else:
         names = _NAMES.get(type(base).__name__, ())
     return [str(name) for name in names] if len(names) == env.action_space.n else []
+
+
+def _has_pygame() -> bool:
+    try:
+        import pygame  # noqa: F401
+    except ImportError:
+        return False
+    return True

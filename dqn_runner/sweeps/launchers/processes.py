@@ -1,32 +1,41 @@
 """This machine: its cores and GPUs, and processes that start with PyTorch already imported."""
 
 import contextlib
+import math
 import multiprocessing
 import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from multiprocessing import forkserver, resource_tracker
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any
 
+from hydra.core.utils import env_override
+
+from dqn_runner.config.keys import GROUPS, flatten, within
+from dqn_runner.config.resolving import resolve_key
 from dqn_runner.errors import InputError, RunError
 from dqn_runner.sweeps.task import Task
 from dqn_runner.system.signals import STOP_SIGNALS
 
 _EXIT_SECONDS = 10
+_PROBE_SECONDS = 6  # after that, a job finds out for itself
+_BUILT_FROM = ("num_envs", "device", "init_from", "callbacks")
+_NEVER_BUILT_FROM = ("optimizer", "agent.gamma", "exploration.start", "exploration.end", "exploration.steps")
 
 
-def share(slot: int, slots: int, cores: int, gpus: Sequence[str], device: str) -> dict[str, str]:
-    """The environment that gives one of `slots` parallel jobs its part of the cores, and its GPU.
+def share(slot: int, slots: int, cores: int, gpus: Sequence[str], device: str, each: int = 1) -> dict[str, str]:
+    """The environment that gives one of `slots` parallel jobs its part of the cores, and `each` GPUs.
 
     Every job gets the same number of cores, because the number of threads changes the last bits of a result.
     """
     environment = {"DQN_RUNNER_CORES": str(max(1, cores // slots))}
     if gpus and device in ("auto", "cuda"):
-        environment["CUDA_VISIBLE_DEVICES"] = gpus[slot % len(gpus)]
+        environment["CUDA_VISIBLE_DEVICES"] = ",".join(gpus[(slot * each + i) % len(gpus)] for i in range(each))
     return environment
 
 
@@ -117,19 +126,43 @@ def _probe(tasks: Sequence[Task]) -> list[str] | InputError:
 
     from dqn_runner.run import session
 
-    seen = []
-    for task in tasks:
-        if (setting := {**task.config, "seed": 0}) not in seen:
-            seen.append(setting)
-            try:
+    deadline = math.inf
+    for task in _most_unlike_first(tasks):
+        if time.monotonic() > deadline:
+            break
+        try:
+            with env_override({key: str(value) for key, value in _variables(task).items()}):
                 session.preflight(task.placed_config())
-            except InputError as error:
-                return InputError(f"In the job with {' '.join(task.overrides)}: {error}")
-            except Exception:  # not the config's fault; the job will report it, and the others can run
-                continue
+        except InputError as error:
+            return InputError(f"In the job with {' '.join(task.overrides)}: {error}")
+        except Exception:  # not the config's fault; the job will report it, and the others can run
+            continue
+        finally:
+            deadline = min(deadline, time.monotonic() + _PROBE_SECONDS)  # the first one compiles
     count = torch.cuda.device_count()
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     return visible.split(",")[:count] if visible else [str(index) for index in range(count)]
+
+
+def _most_unlike_first(tasks: Sequence[Task]) -> list[Task]:
+    """One task for each way of building a run. Those with a section's value that no earlier one has come first."""
+    seen: set[Any] = set()
+    first: list[Task] = []
+    later: list[Task] = []
+    for task in tasks:
+        leaves = flatten(
+            {group: task.config[group] for group in (*GROUPS, "eval")}
+            | {"": {key: task.config.get(key) for key in _BUILT_FROM}}
+        )
+        parts = frozenset((key, repr(value)) for key, value in leaves.items() if not within(key, *_NEVER_BUILT_FROM))
+        if parts not in seen:
+            (later if parts <= seen else first).append(task)
+            seen |= {parts, *parts}
+    return [*first, *later]
+
+
+def _variables(task: Task) -> dict[str, Any]:
+    return resolve_key({**task.config, "hydra": task.hydra}, "hydra.job.env_set") or {}
 
 
 def _death(exit_code: int) -> str:

@@ -28,8 +28,10 @@ class Host:
         self._pool, self._cleanup = LocalJobs(1), ExitStack()
 
     def start(self, task: Task, workspace: Workspace, cores: int) -> dict[Path, str | None]:
-        if not is_sweep(task.folder.parent):
-            return {task.folder: f"Its machine cannot see {task.folder.parent}. Put hydra.sweep.dir on a shared disk."}
+        if not is_sweep(task.output.parents[1]):
+            return {
+                task.folder: f"Its machine cannot see {task.output.parents[1]}. Put hydra.sweep.dir on a shared disk."
+            }
         workspace.enter(self._cleanup)
         os.environ["DQN_RUNNER_CORES"] = str(cores)
         self._pool.start([task])

@@ -1,0 +1,3 @@
+name: tpe
+seed: 0
+n_startup_trials: 10
