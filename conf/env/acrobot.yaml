@@ -11,11 +11,7 @@ tuned:
   c51: {v_min: -100, v_max: 0}
   eval: {every: 5000, episodes: 20}
   when:
-    iqn:
-      total_steps: 60000
-      buffer: {n_step: 3}
-      optimizer: {schedule: {steps: 60000}}
-      agent: {batch_size: 64, updates: 1}
+    iqn: {iqn: {samples: 8}, buffer: {n_step: 1}, agent: {batch_size: 64}}
     munchausen: {agent: {updates: 1}}
     pqn:
       total_steps: 150000

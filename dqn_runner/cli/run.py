@@ -35,7 +35,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if args.shell_completion:
         return run_hydra(library, ["--shell-completion", *args.overrides])
     if args.help or args.hydra_help or args.info or args.cfg in ("hydra", "all"):
-        return run_hydra(library, [*select(library, parse(args.overrides)).arguments, *_showing_flags(args)])
+        arguments = select(library, parse(args.overrides)).arguments if args.overrides else []
+        return run_hydra(library, [*arguments, *_showing_flags(args)])
 
     resume = resume_path(parse(text for text in args.overrides if split(text)[1] == "resume"))
     if resume and library.files.primary:

@@ -1,5 +1,6 @@
 """Hydra's composition of the chosen options, and one clear message when it fails."""
 
+import copy
 import os
 import re
 import secrets
@@ -25,6 +26,7 @@ from dqn_runner.config.overrides import Override, is_hydras, spelled
 from dqn_runner.errors import InputError, did_you_mean
 
 _PLUGIN_GROUPS = ("hydra/launcher", "hydra/sweeper", "hydra/sweeper/sampler")
+_FEW = 4  # selections, up to which composing each whole is the quicker way
 _PER_COMMAND = re.compile(r"\$\{(?:now:([^${}]*)|token:)\}")
 
 
@@ -77,12 +79,31 @@ class Library:
         choices = [override for override in overrides if self.is_choice(override)]
         texts = [self._checked(choice, choices) for choice in choices]
         texts += [_hydra_key(each) for each in overrides if is_hydras(each.key) and each not in choices]
-        if (key := tuple(texts)) not in self._selections:
-            self._selections[key] = self._compose(texts)
-        found = self._selections[key]
+        found = self._selection(texts)
         data = self.stamped(found.data)
         data["hydra"]["runtime"]["cwd"] = str(Path.cwd())
         return Selection(data, found.origins, list(found.arguments))
+
+    def _selection(self, texts: list[str]) -> Selection:
+        """A built-in option fills its own section alone, so a large sweep needs each composed once, not each mix."""
+        if (key := tuple(texts)) not in self._selections:
+            apart = {group: text for text in texts if (group := text.partition("=")[0]) in GROUPS and group != "preset"}
+            built_in = self._selections is _BUILT_IN_SELECTIONS and not self.searchpath
+            if not (built_in and len(apart) > 1 and len(self._selections) > _FEW):
+                self._selections[key] = self._compose(texts)
+            else:
+                rest = [text for text in texts if text not in apart.values()]
+                data = copy.deepcopy(self._selection(rest).data)
+                chosen = data["hydra"]["runtime"]["choices"]
+                for group, text in apart.items():
+                    one = self._selection([*rest, text]).data
+                    data[group] = one[group]
+                    chosen[group] = one["hydra"]["runtime"]["choices"].get(group)
+                data["hydra"]["runtime"]["choices"] = {  # Hydra leaves out a list of options
+                    group: name for group, name in chosen.items() if name is not None or group not in apart
+                }
+                self._selections[key] = Selection(data, {}, texts)
+        return self._selections[key]
 
     def stamped(self, value: Any) -> Any:
         """A copy in which all of a command's jobs have one time, and `${hydra:…}` needs no running Hydra."""

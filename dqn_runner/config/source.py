@@ -106,6 +106,9 @@ class FileSource(ConfigSource):
         super().__init__(provider, path)
         self._files = _FILES.get() or Files()
 
+    def __deepcopy__(self, memo: Any) -> "FileSource":
+        return self  # Hydra copies its sources for each group that it lists
+
     @staticmethod
     def scheme() -> str:
         return "dqn"

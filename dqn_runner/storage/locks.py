@@ -4,8 +4,7 @@ import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-
-from filelock import FileLock, Timeout
+from typing import Any
 
 from dqn_runner.errors import InputError, caution
 
@@ -13,8 +12,10 @@ LOCK = ".lock"
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
-def _lock(folder: Path, timeout: float) -> FileLock:
+def _lock(folder: Path, timeout: float) -> Any:
     """A lock that is only a file would outlast a killed job, and keep its requeued self out."""
+    from filelock import FileLock  # it imports asyncio, which `--help` can do without
+
     return FileLock(folder / LOCK, timeout=timeout, fallback_to_soft=False)
 
 
@@ -25,7 +26,7 @@ def is_held(folder: Path) -> bool:
         with _lock(folder, 0):
             return False
     except OSError as error:
-        return isinstance(error, Timeout)
+        return isinstance(error, TimeoutError)
 
 
 @contextmanager
@@ -34,7 +35,7 @@ def holding(folder: Path, busy: str, elsewhere: str) -> Iterator[None]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
-    except Timeout:
+    except TimeoutError:
         raise InputError(busy) from None
     except OSError as error:
         if error.errno not in _NO_LOCKS:

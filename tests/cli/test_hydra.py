@@ -3,6 +3,7 @@
 import ast
 import json
 import os
+import random
 import shlex
 import shutil
 import subprocess
@@ -20,6 +21,9 @@ from run_tools import summary
 import dqn_runner
 from dqn_runner.cli import report
 from dqn_runner.cli.run import main
+from dqn_runner.config import library
+from dqn_runner.config.keys import GROUPS
+from dqn_runner.config.overrides import parse
 
 DQN_RUN = str(Path(sys.executable).with_name("dqn-run"))
 SHORT = [
@@ -357,3 +361,17 @@ def test_no_source_file_uses_a_private_hydra_name_or_an_exceptions_text():
                 )
             if isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.In | ast.NotIn):
                 assert "str(error)" not in ast.unparse(node.comparators[0]), path
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_options_composed_one_by_one_are_what_hydra_composes_together(seed, monkeypatch):
+    monkeypatch.setattr(library, "_BUILT_IN_SELECTIONS", {})
+    monkeypatch.setattr(library, "_FEW", -1)
+    ours, rng = library.Library(), random.Random(seed)
+    texts = [f"{group}={rng.choice(ours.options(group))}" for group in rng.sample(GROUPS, 4)]
+    apart = ours.select(parse(texts)).data
+    with hydra.initialize_config_module("dqn_runner.conf", version_base="1.3"):
+        together = OmegaConf.to_container(hydra.compose("config", texts, return_hydra_config=True))
+    assert [apart[group] for group in GROUPS] == [together[group] for group in GROUPS]
+    chosen, expected = (each["hydra"]["runtime"]["choices"] for each in (apart, together))
+    assert [chosen.get(group) for group in GROUPS] == [expected.get(group) for group in GROUPS]

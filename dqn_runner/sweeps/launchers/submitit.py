@@ -129,11 +129,10 @@ class SubmititJobs:
     def _outcome(self, job: Any) -> str | None:
         if not job.paths.result_pickle.exists():  # asking for the result would wait for it
             return f"Its process ended with no result (job {job.job_id}, state {job.state}; see {job.paths.stderr})."
-        error = job.exception()
-        if error is None:
+        if job.exception() is None:
             return job.result()
-        reasons = [line for line in str(error).splitlines() if "Error: " in line]
-        return f"{reasons[-1] if reasons else 'It failed in submitit.'} See {job.paths.stderr}."
+        last_words = (job.stderr() or "").strip().rpartition("\n")[2]
+        return f"{last_words or 'It failed in submitit.'} See {job.paths.stderr}."
 
 
 def _patient_watcher() -> Any:
