@@ -9,6 +9,7 @@ defaults:
   - exploration: linear
   - agent: dqn
   - distributed: none
+  - tracker: none
   - env: cartpole
   - preset: none
 
@@ -40,6 +41,7 @@ env:
   action_bins: 0          # or this many evenly spaced values on each axis of a Box
   read_as: {}             # how a Box is read: vector, image, pixels or codes, for all fields or by name. Else: auto
   check_bounds: true      # stop at an observation far outside its space; false: only warn
+  given: false            # true: it is the function given to train(env=...), and the id is only its name
   legacy: false           # the id belongs to the old gym package
   episodic: false         # the env keeps nothing between episodes, so a resume replays only the open one
   frame_stack: ${tuned:1}
@@ -131,6 +133,10 @@ checkpoint:
   keep: 2
   replay: true            # false: smaller checkpoints, but resume is no longer exact
   snapshot_every: 0       # weights only, never pruned
+
+tracker:
+  project: null           # W&B's project, MLflow's experiment; null: their own variable, else dqn-runner
+  group: null             # null: a sweep's jobs take its folder's name
 
 preset:
   name: none

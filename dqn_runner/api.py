@@ -1,6 +1,6 @@
 """Training from Python. `dqn-run` goes through the same steps."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from omegaconf import DictConfig
@@ -9,37 +9,67 @@ from dqn_runner.base.callback import Callback
 from dqn_runner.config.keys import within
 from dqn_runner.config.library import Library
 from dqn_runner.config.overrides import Override, is_hydras, is_sweep_setting, parse
+from dqn_runner.config.partial import as_overrides, is_whole
 from dqn_runner.config.schema import Config
+from dqn_runner.config.validation import as_dict
 from dqn_runner.errors import InputError, warn
-from dqn_runner.run.configure import checked_against_saved, configure, given_config, typing_warnings
+from dqn_runner.run.configure import (
+    checked_against_saved,
+    configure,
+    given_config,
+    resume_path,
+    typing_warnings,
+    with_latest,
+)
+
+_UNNAMED = "function"  # as `env.id`, until the function has shown what it makes
 
 
 def train(
     config: Sequence[str] | DictConfig | Mapping[str, Any] | Config = (),
     *,
+    env: Callable[..., Any] | None = None,
     callbacks: Sequence[Callback] = (),
     quiet: bool = False,
 ) -> dict[str, Any]:
     """Train one run, or continue the one that `resume` names, and return its summary.
 
-    `config` is a list of overrides as `dqn-run` takes them, a config composed with Hydra, or a run's `config.yaml` as
-    a mapping. `callbacks` come after those that it names. Raises `InputError` for a bad config, `RunError` for a
+    `config` is a list of overrides as `dqn-run` takes them, a nested dict of what differs from the defaults, a config
+    composed with Hydra, or a run's `config.yaml` as a mapping. `env` is a function that returns a new env, in place of
+    `env.id`. `callbacks` come after those that the config names. Raises `InputError` for a bad config, `RunError` for a
     failure while running, and `Interrupted` once a signal has stopped and saved the run.
     """
+    from dqn_runner.envs import given
+
     if isinstance(config, str):
         raise InputError(f"train takes a list of overrides, as in train({config.split()}).")
-    if isinstance(config, Config | Mapping):
-        whole = config if isinstance(config, Config) else given_config(config)
-        return start(checked_against_saved(whole), callbacks=callbacks, quiet=quiet)
-    overrides = parse(config)
-    for override in overrides:
-        if (
-            is_hydras(override.key)
-            and not within(override.key, "hydra.run", "hydra.job.config", "hydra.searchpath")
-            and not is_sweep_setting(override.key)
-        ):
-            warn(f"{override.key} has no effect in train, which is not a Hydra application. It works with dqn-run.")
-    return start(configure(Library(), overrides), overrides, callbacks=callbacks, quiet=quiet)
+    with given.offering(env):
+        overrides: list[Override] = []
+        if isinstance(config, Config) or (isinstance(config, Mapping) and is_whole(config)):
+            whole = checked_against_saved(config if isinstance(config, Config) else given_config(config))
+        else:
+            overrides = list(as_overrides(as_dict(config))) if isinstance(config, Mapping) else parse(config)
+            overrides = with_latest(overrides)
+            _warn_of_hydras(overrides)
+            implied = _implied_by_function(overrides) if env and not resume_path(overrides) else []
+            whole = configure(Library(), [*implied, *overrides])
+        if env and not whole.resume:
+            name = given.name_of(env, whole.env.kwargs) if whole.env.id == _UNNAMED else whole.env.id
+            whole = whole.model_copy(update={"env": whole.env.model_copy(update={"id": name, "given": True})})
+        given.check_expected(whole.env, env)
+        return start(whole, overrides, callbacks=callbacks, quiet=quiet)
+
+
+def _implied_by_function(overrides: Sequence[Override]) -> list[Override]:
+    keys = {override.key for override in overrides}
+    implied = ("env=gym", f"env.id={_UNNAMED}", "env.given=true")
+    return [each for each in parse(implied) if each.key not in keys]
+
+
+def _warn_of_hydras(overrides: Sequence[Override]) -> None:
+    for key in (override.key for override in overrides if is_hydras(override.key)):
+        if not (within(key, "hydra.run", "hydra.job.config", "hydra.searchpath") or is_sweep_setting(key)):
+            warn(f"{key} has no effect in train, which is not a Hydra application. It works with dqn-run.")
 
 
 def start(

@@ -16,6 +16,10 @@ class RunnerError(Exception):
 
     exit_code = 1
 
+    def _render_traceback_(self) -> list[str]:
+        """What a notebook shows."""
+        return [f"{type(self).__name__}: {self}"]
+
 
 class InputError(RunnerError):
     """Bad config or input, found before any training."""
@@ -48,6 +52,9 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, signal_number: int) -> None:
         super().__init__(signal_number)
         self.exit_code = 128 + signal_number
+
+    def _render_traceback_(self) -> list[str]:
+        return ["Interrupted, and saved."]
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

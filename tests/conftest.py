@@ -1,8 +1,11 @@
+import os
 from contextlib import ExitStack
 
 import pytest
 
 pytest.register_assert_rewrite("envs_for_tests", "run_tools")
+pytest_plugins = ["loopback"]
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 @pytest.fixture

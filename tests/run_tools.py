@@ -77,7 +77,8 @@ def tensorboard_values(folder):
 
 def scalars(folder):
     values = tensorboard_values(folder)
-    return [(step, value.tag, value.simple_value) for step, value in values if value.HasField("simple_value")]
+    numbers = [(step, value.tag, value.simple_value) for step, value in values if value.HasField("simple_value")]
+    return [(step, tag, None if tag == "steps_per_second" else number) for step, tag, number in numbers]
 
 
 def outcome(folder):

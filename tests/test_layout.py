@@ -10,8 +10,8 @@ import dqn_runner
 
 ROOT = Path(dqn_runner.__file__).parent
 LAYERS = """
-cli __init__ api sweeps run distributed evaluation build kernels learning traces networks replay extend agents base
-analysis envs storage config system errors
+cli __init__ api sweeps run trackers export distributed evaluation build kernels learning traces networks replay extend
+agents base analysis envs storage config system errors
 """.split()  # noqa: SIM905
 FILES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): path

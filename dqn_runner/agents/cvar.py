@@ -26,7 +26,7 @@ class CVaR(Agent):
         return num_actions, 2 * self.config.quantiles
 
     def q_values(self, outputs: Tensor) -> Tensor:
-        return at_level(_cvars(outputs), outputs.new_full((len(outputs),), self.config.alpha))
+        return at_level(_cvars(outputs), outputs.new_full(outputs.shape[:1], self.config.alpha))
 
     def draw_attitude(self, rng: np.random.Generator) -> float:
         return 1 - rng.random()  # every level's target needs the actions that are best at the others

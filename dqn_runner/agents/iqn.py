@@ -58,7 +58,7 @@ class QuantileHead(nn.Module):
         )
 
     def forward(self, features: Tensor) -> Tensor:
-        batch, device = len(features), features.device
+        batch, device = features.shape[0], features.device
         count = self.quantiles if torch.is_grad_enabled() else self.samples  # to learn at; for targets and acting
         if self.training:
             levels = self.stream.uniform(batch, count, device=device)

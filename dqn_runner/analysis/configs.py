@@ -14,6 +14,8 @@ _NO_EFFECT = {
     "name",
     "tags",
     "own_keys",
+    "tracker",
+    "env.given",
     "seed",
     "run_dir",
     "resume",

@@ -1,13 +1,15 @@
 """Learning curves: the runs of one setting, brought to common steps and averaged."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from dqn_runner.analysis.logs import Series, read_series
-from dqn_runner.analysis.metrics import EVALUATION, TRAINING, Metric
-from dqn_runner.analysis.samples import Sample
+from dqn_runner.analysis.metrics import EVALUATION, TRAINING, Metric, finite
+from dqn_runner.analysis.ranking import Ranking
+from dqn_runner.analysis.runs import Run
 from dqn_runner.analysis.settings import Setting
 
 _POINTS = 100
@@ -20,16 +22,51 @@ class Curve(NamedTuple):
     """The standard error of the mean; NaN where there is one run."""
     complete: np.ndarray
     """Where every run has a value."""
+    runs: np.ndarray
 
 
-def task_curves(samples: Sequence[Sample], metric: Metric) -> tuple[str, dict[Setting, Curve]]:
-    """A quantity's name and its curves: the metric if its log makes a line, else the evaluation or training return."""
-    for name in dict.fromkeys([metric.name, EVALUATION, TRAINING]):
-        logs = {s.setting: [read_series(run.folder, name) for run in s.runs if not run.failed] for s in samples}
-        logs = {setting: [log for log in runs if len(log.steps)] for setting, runs in logs.items()}
-        if any(log.steps[-1] > log.steps[0] for runs in logs.values() for log in runs):
-            return name, {setting: average(runs) for setting, runs in logs.items() if runs}
-    return metric.name, {}
+class TaskCurves:
+    """One quantity on one task: the metric if its log makes a line, else the evaluation or the training return."""
+
+    def __init__(self, task: Ranking, metric: Metric) -> None:
+        self.title, self.name = task.title, metric.name
+        self.logs: dict[Setting, dict[Run, Series]] = {}
+        self._clock, self.by_steps = cache(read_clock), cache(self._by_steps)
+        for name in dict.fromkeys([metric.name, EVALUATION, TRAINING]):
+            logs = {
+                row.setting: {
+                    run: log
+                    for run in row.samples[0].runs
+                    if not run.failed and len((log := read_series(run.folder, name)).steps)
+                }
+                for row in task.rows
+            }
+            if any(log.steps[-1] > log.steps[0] for runs in logs.values() for log in runs.values()):
+                self.name, self.logs = name, {setting: runs for setting, runs in logs.items() if runs}
+                break
+
+    def _by_steps(self, setting: Setting) -> Curve:
+        return average(list(self.logs[setting].values()))
+
+    def by_seconds(self, setting: Setting) -> Curve | None:
+        """Its `steps` are seconds of training."""
+        timed = [Series(self._seconds(run, log.steps), log.values) for run, log in self.logs[setting].items()]
+        known = [Series(steps[kept], values[kept]) for steps, values in timed if (kept := np.isfinite(steps)).any()]
+        return average(known) if known else None
+
+    def seconds_at(self, setting: Setting, steps: np.ndarray) -> np.ndarray:
+        return np.ma.masked_invalid([self._seconds(run, steps) for run in self.logs[setting]]).mean(0).filled(np.nan)
+
+    def _seconds(self, run: Run, steps: np.ndarray) -> np.ndarray:
+        return np.interp(steps, *self._clock(run), right=np.nan)
+
+
+def read_clock(run: Run) -> Series:
+    """Seconds of training by step. Where the run logged none, as version 1 did not, its pace is taken as even."""
+    logged = read_series(run.folder, "train_seconds", "timing.jsonl")
+    step, seconds = (finite(run.summary.get(key)) or 0 for key in ("steps", "train_seconds"))
+    end = int(seconds > 0 and step > logged.steps.max(initial=0))
+    return Series(np.r_[0, logged.steps, [step] * end], np.r_[0, logged.values, [seconds] * end])
 
 
 def average(logs: Sequence[Series]) -> Curve:
@@ -43,7 +80,9 @@ def average(logs: Sequence[Series]) -> Curve:
     counts = values.count(axis=0)
     error = values.std(axis=0, ddof=1) / np.sqrt(np.maximum(counts, 1))
     seen = counts > 0
-    return Curve(steps[seen], values.mean(axis=0).data[seen], error.filled(np.nan)[seen], counts[seen] == len(logs))
+    return Curve(
+        steps[seen], values.mean(axis=0).data[seen], error.filled(np.nan)[seen], counts[seen] == len(logs), counts[seen]
+    )
 
 
 def _resample(log: Series, steps: np.ndarray, width: float) -> np.ndarray:

@@ -2,22 +2,29 @@
 
 from pathlib import Path
 
+from dqn_runner.analysis.curves import TaskCurves
+from dqn_runner.analysis.latex import as_latex
 from dqn_runner.analysis.page import as_html
+from dqn_runner.analysis.paper import paper_figures
 from dqn_runner.analysis.plots import draw_plots
-from dqn_runner.analysis.records import as_csv
+from dqn_runner.analysis.records import as_csv, curves_csv
 from dqn_runner.analysis.report import Report
 from dqn_runner.analysis.text import printable
 from dqn_runner.errors import InputError
 
 
 def write_files(report: Report, folder: Path) -> list[str]:
-    """Write the page, the CSV and the plots into `folder`, and return their names."""
-    plots = draw_plots(report)
+    """Write the page, the tables and the figures into `folder`, and return their names."""
+    curves = [TaskCurves(task, report.metric) for task in report.tasks]
+    plots = draw_plots(report, curves)
     files = {"report.html": as_html(report, plots).encode(), "report.csv": as_csv(report).encode()}
     for plot in plots:
         files |= {f"{plot.name}.png": plot.png, f"{plot.name}.svg": plot.svg}
+    files |= {"table.tex": as_latex(report).encode(), "curves.csv": curves_csv(report, curves).encode()}
+    files |= paper_figures(report, curves)
     try:
         folder.mkdir(parents=True, exist_ok=True)
+        (folder / "profiles.pdf").unlink(missing_ok=True)  # an earlier report's, which may have had more envs
         for name, content in files.items():
             (folder / name).write_bytes(content)
     except OSError as error:

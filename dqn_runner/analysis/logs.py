@@ -18,9 +18,9 @@ class Series(NamedTuple):
     values: np.ndarray
 
 
-def read_series(folder: Path, name: str) -> Series:
+def read_series(folder: Path, name: str, file: str = "metrics.jsonl") -> Series:
     # Parsing is most of a report's time, so only the lines that mention the name are parsed, and in one call.
-    data = _content(folder)
+    data = _content(folder / file)
     plain, escaped = json.dumps(name, ensure_ascii=False).encode(errors="replace"), json.dumps(name).encode()
     key = plain if plain == escaped or plain in data else escaped
     records = _parse([line for line in data.split(b"\n") if key in line])
@@ -35,13 +35,13 @@ def read_series(folder: Path, name: str) -> Series:
 
 
 def logged_names(folder: Path) -> set[str]:
-    records = _parse(_content(folder).splitlines())
+    records = _parse(_content(folder / "metrics.jsonl").splitlines())
     return {name for record in records if isinstance(record, dict) for name in record} - {"step"}
 
 
-def _content(folder: Path) -> bytes:
+def _content(path: Path) -> bytes:
     try:
-        return (folder / "metrics.jsonl").read_bytes()
+        return path.read_bytes()
     except OSError:
         return b""
 

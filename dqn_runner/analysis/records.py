@@ -3,8 +3,13 @@
 import csv
 import io
 import json
+import math
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
+from dqn_runner.analysis.curves import TaskCurves
 from dqn_runner.analysis.ranking import Ranking, Row
 from dqn_runner.analysis.report import Report
 from dqn_runner.analysis.text import printable
@@ -16,10 +21,33 @@ def as_json(report: Report) -> str:
 
 def as_csv(report: Report) -> str:
     records = _records(report)
+    return _csv([records[0], *(record.values() for record in records)])
+
+
+def curves_csv(report: Report, curves: Sequence[TaskCurves]) -> str:
+    """A row for each point of each setting's mean curve."""
+    rows: list[Iterable[Any]] = [
+        ("env", "setting", "metric", "step", "train_seconds", "mean", "standard_error", "runs")
+    ]
+    order = report.order
+    for task in curves:
+        for setting in (setting for setting in order if setting in task.logs):
+            curve = task.by_steps(setting)
+            points = np.stack(
+                [curve.steps, task.seconds_at(setting, curve.steps), curve.mean, curve.error, curve.runs], 1
+            )
+            names = task.title, setting.name, printable(task.name)
+            rows += [(*names, *map(_number, point)) for point in points.tolist()]
+    return _csv(rows)
+
+
+def _number(value: float) -> float | None:
+    return None if math.isnan(value) else int(value) if value.is_integer() and abs(value) < 1e15 else value
+
+
+def _csv(rows: Iterable[Iterable[Any]]) -> str:
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(records[0])
-    writer.writerows(map(_cell, record.values()) for record in records)
+    csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in rows)
     return text.getvalue()
 
 
@@ -49,6 +77,7 @@ def _record(report: Report, ranking: Ranking, row: Row) -> dict[str, Any]:
         "verdict": row.verdict,
         "latest": row.latest,
         "scores": None if pooled else row.samples[0].by_seed,
+        "label": row.setting.label,
     }
 
 

@@ -2,16 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dqn_runner.analysis import atari
+from dqn_runner.analysis.labels import with_labels
 from dqn_runner.analysis.metrics import EVALUATION, Metric, find_metric
 from dqn_runner.analysis.pooling import pool_tasks
 from dqn_runner.analysis.ranking import Ranking, Verdict, rank_task
 from dqn_runner.analysis.runs import load_runs
 from dqn_runner.analysis.samples import Sample, take_samples
-from dqn_runner.analysis.settings import group_settings
+from dqn_runner.analysis.settings import Setting, group_settings
 from dqn_runner.analysis.text import printable
 
 _FEW_SEEDS = 5
@@ -25,17 +26,37 @@ class Report:
     tasks: list[Ranking]
     pools: list[Ranking]
     notes: list[str]
+    labelled: list[Setting]
+    """Those that the user named, in the user's order."""
+
+    @property
+    def order(self) -> list[Setting]:
+        """All settings: the labelled ones, then by their pooled place if they have one, else by those on the tasks."""
+        places = defaultdict(list)
+        for task in self.tasks:
+            for place, row in enumerate(task.rows):
+                places[row.setting].append(place)
+        pooled = [row.setting for pool in self.pools[-1:] for row in pool.rows]
+        return list(dict.fromkeys([*self.labelled, *pooled, *sorted(places, key=lambda each: sorted(places[each]))]))
+
+    def ordered(self, ranking: Ranking) -> Ranking:
+        """With the labelled settings first, in their order."""
+        places = {setting: place for place, setting in enumerate(self.labelled)}
+        return replace(ranking, rows=sorted(ranking.rows, key=lambda row: places.get(row.setting, len(places))))
 
     @property
     def rankings(self) -> list[Ranking]:
         return self.tasks + self.pools
 
 
-def build_report(paths: Sequence[Path], metric_name: str = EVALUATION, *, minimize: bool = False) -> Report:
+def build_report(
+    paths: Sequence[Path], metric_name: str = EVALUATION, *, minimize: bool = False, labels: Sequence[str] = ()
+) -> Report:
     notes: list[str] = []
     runs = load_runs(paths, notes)
     metric = find_metric(metric_name, runs, minimize=minimize)
     settings, shared = group_settings(runs, timing=metric.is_timing)
+    settings = with_labels(settings, labels)
     samples = take_samples(settings, metric, notes)
     human = {run.task: pair for run in runs if metric.is_return and (pair := atari.random_and_human(run.config["env"]))}
 
@@ -48,7 +69,7 @@ def build_report(paths: Sequence[Path], metric_name: str = EVALUATION, *, minimi
     notes.extend(_warn_of_few_seeds(tasks))
     if human:
         notes.append(atari.CREDIT)
-    return Report(metric, shared, tasks, pools, [printable(note) for note in notes])
+    return Report(metric, shared, tasks, pools, [printable(note) for note in notes], settings[: len(labels)])
 
 
 def _warn_of_few_seeds(tasks: list[Ranking]) -> list[str]:

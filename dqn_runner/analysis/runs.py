@@ -1,8 +1,7 @@
 """Finding run folders and reading their configs and summaries."""
 
 import json
-import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,9 +12,7 @@ from dqn_runner.analysis.text import as_typed, counted, listed, printable
 from dqn_runner.config import limits
 from dqn_runner.config.schema import FORMAT_VERSION
 from dqn_runner.errors import InputError
-
-_RUN_FILES = {"config.yaml", "summary.json", "metrics.jsonl"}
-_RUN_SUBFOLDERS = {"checkpoints", "tensorboard"}
+from dqn_runner.storage.finding import marks_a_run, walk
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +23,8 @@ class Run:
     seed: int
     task: str
     """The env's id and arguments."""
-    typed: frozenset[str]
-    """The keys and groups that the user overrode."""
+    typed: dict[str, str]
+    """The keys and groups that the user overrode, with their values as typed."""
 
     @property
     def finished(self) -> bool:
@@ -46,11 +43,11 @@ def load_runs(paths: Sequence[Path], notes: list[str]) -> list[Run]:
     """Every run under `paths`, once. What had to be left out is added to `notes`."""
     runs, damaged, started = [], [], set()
     jobs: dict[Path, dict[str, Any]] = {}
-    for folder, files in _walk(paths):
+    for folder, files in walk(paths):
         try:
             if "sweep.json" in files:
                 jobs |= _read_jobs(folder)
-            if len(files & _RUN_FILES) >= 2:  # any one of these names alone is too common to mark a run
+            if marks_a_run(files):
                 started.add(folder.resolve())
                 runs.append(_read_run(folder))
         except _DamagedError as error:
@@ -72,23 +69,6 @@ def load_runs(paths: Sequence[Path], notes: list[str]) -> list[Run]:
     return runs
 
 
-def _walk(paths: Sequence[Path]) -> Iterator[tuple[Path, set[str]]]:
-    """Each folder once, however many paths and links lead to it, with the names of its files."""
-    seen: set[Path] = set()
-    for path in paths:
-        if not os.path.exists(path):  # noqa: PTH110  (Path.exists raises on a name that is too long or forbidden)
-            raise InputError(printable(f"{path} does not exist. Name a run folder, a sweep folder or one above them."))
-        for name, subfolders, files in os.walk(path, followlinks=True):
-            folder = Path(name)
-            if (real := folder.resolve()) in seen:
-                subfolders.clear()
-                continue
-            seen.add(real)
-            skipped = _RUN_SUBFOLDERS if "config.yaml" in files else ()
-            subfolders[:] = sorted(sub for sub in subfolders if not sub.startswith(".") and sub not in skipped)
-            yield folder, set(files)
-
-
 def _read_run(folder: Path) -> Run:
     config = _read(folder / "config.yaml", _parse_yaml)
     return _make_run(folder, config, _read(folder / "summary.json", json.loads))
@@ -103,7 +83,7 @@ def _make_run(folder: Path, config: dict[str, Any], summary: dict[str, Any]) -> 
     if not (isinstance(summary.get("status"), str) and isinstance(overrides, list)):
         raise _DamagedError(f"{folder / 'summary.json'} lacks a status or a list of overrides")
     task = " ".join([env["id"], *sorted(f"{key}={as_typed(value)}" for key, value in kwargs.items())])
-    typed = frozenset(str(override).partition("=")[0].strip().lstrip("+~") for override in overrides)
+    typed = {key.strip().lstrip("+~"): value for key, _, value in (str(text).partition("=") for text in overrides)}
     return Run(folder, config, summary, seed, printable(task), typed)
 
 

@@ -62,7 +62,10 @@ def _explain_missing_scores(samples: list[Sample], metric: Metric) -> list[str]:
     if failed := [run for sample in samples for run in sample.failed]:
         causes = (f"{run.folder} ({_cause(run)})" for run in failed)
         notes.append(f"{counted(len(failed), 'run')} failed, which can flatter the scores left: {listed(causes)}.")
-    if unfinished := [run.folder for sample in samples for run in sample.unfinished]:
+    waiting = [run for sample in samples for run in sample.unfinished]
+    if pruned := [run.folder for run in waiting if run.summary["status"] == "pruned"]:
+        notes.append(f"A search pruned {counted(len(pruned), 'run')}, shown as unfinished: {listed(pruned)}.")
+    if unfinished := [run.folder for run in waiting if run.summary["status"] != "pruned"]:
         notes.append(f"No score yet for {counted(len(unfinished), 'unfinished run')}: {listed(unfinished)}.")
     if blank := [run.folder for s in samples for run in s.runs if run.finished and run.seed not in s.by_seed]:
         advice = f" Without evaluations, use --metric {TRAINING}." if metric.name == EVALUATION else ""

@@ -12,6 +12,8 @@ from typing import TypeVar
 
 from dqn_runner.analysis.configs import GROUPS, setting_values
 from dqn_runner.analysis.runs import Run
+from dqn_runner.analysis.text import printable
+from dqn_runner.config import builtin
 
 Label = frozenset[tuple[str, str]]
 _Key = TypeVar("_Key", bound=Hashable)
@@ -26,10 +28,12 @@ class Setting:
     overrides: tuple[str, ...]
     """What sets it apart from the others, as `key=value`."""
     runs: tuple[Run, ...]
+    label: str | None = None
+    """The user's own name for it."""
 
     @property
     def name(self) -> str:
-        return " ".join(self.overrides) or "baseline"
+        return self.label or " ".join(self.overrides) or "baseline"
 
 
 class _Member:
@@ -40,12 +44,27 @@ class _Member:
         self.values = setting_values(run.config, timing=timing)
         # One env id can be reached through several env files; only what they resolve to matters.
         self.identity = frozenset(item for item in self.values.items() if item[0] != "env")
+        self.values |= _own_options(run)
         sections = tuple(f"{key}." for key in run.typed if key not in GROUPS)
         self.typed = {key for key in self.values if key in run.typed or key.startswith(sections)} - {"env"}
         self.label: Label = frozenset()
 
     def add_to_label(self, keys: Iterable[str]) -> None:
-        self.label |= {(key, self.values[key]) for key in keys if key in self.values}
+        """A key that is null, and that nobody typed, only says what the run lacks."""
+        known = (key for key in keys if key in self.values)
+        self.label |= {(key, self.values[key]) for key in known if key in self.typed or self.values[key] != "null"}
+
+
+def _own_options(run: Run) -> dict[str, str]:
+    """Typed choices of the user's own files, which a config may not name: `agent=mine`, `experiment=a`."""
+    found = {}
+    for key, value in run.typed.items():
+        if key in GROUPS and key != "env":
+            if not {each.strip(" '\"") for each in value.strip("[]").split(",")} <= {*builtin.options(key)}:
+                found[key] = value
+        elif not (key.partition(".")[0] in run.config or key.startswith("hydra") or key == "tracker"):
+            found[key] = value
+    return {printable(key): printable(value) for key, value in found.items() if value and not value.startswith("{")}
 
 
 class _Group:

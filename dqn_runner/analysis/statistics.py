@@ -84,3 +84,8 @@ def enough_seeds(first: Scores, second: Scores) -> bool:
     """Could any outcome with this many seeds be told from chance? Three against three on one task cannot."""
     orders = math.prod(math.comb(len(a) + len(b), len(a)) for a, b in zip(first, second, strict=True))
     return orders > 2 / ALPHA and min(map(len, [*first, *second])) >= 2
+
+
+def profile(scores: Scores, thresholds: np.ndarray) -> np.ndarray:
+    """The performance profile: the share of runs that score above each threshold."""
+    return np.mean([(task[:, None] > thresholds).mean(axis=0) for task in scores], axis=0)

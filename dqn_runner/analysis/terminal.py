@@ -35,7 +35,10 @@ def _table(ranking: Ranking, width: int) -> Table:
     columns = [[heading, *(cells[heading] for cells in rows)] for heading in rows[0]]
     narrow = sum(max(map(len, column)) + 2 for column in columns) > width
     if narrow:
-        rows = [_stacked(cells, row.setting.overrides) for cells, row in zip(rows, ranking.rows, strict=False)]
+        rows = [
+            _stacked(cells, () if row.setting.label else row.setting.overrides)
+            for cells, row in zip(rows, ranking.rows, strict=False)
+        ]
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for heading in rows[0]:
         table.add_column(

@@ -10,4 +10,4 @@ def _command(module: str) -> Callable[[], int]:
     return guarded(lambda: importlib.import_module(f"{__name__}.{module}").main())
 
 
-dqn_run, dqn_eval, dqn_report = map(_command, ("run", "evaluate", "report"))
+dqn_run, dqn_eval, dqn_report, dqn_runs, dqn_export = map(_command, ("run", "evaluate", "report", "runs", "export"))

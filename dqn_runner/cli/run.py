@@ -18,7 +18,7 @@ from dqn_runner.config.keys import nearest_key
 from dqn_runner.config.library import Library
 from dqn_runner.config.overrides import Override, is_hydras, parse, spelled, split
 from dqn_runner.errors import InputError, cautions_to, warn
-from dqn_runner.run.configure import checked_against_saved, config_of, configure, resume_path, single_run
+from dqn_runner.run.configure import checked_against_saved, config_of, configure, resume_path, single_run, with_latest
 from dqn_runner.storage.folder import RunFolder, find_run
 from dqn_runner.storage.manifest import FILE, is_sweep
 from dqn_runner.sweeps.hydra_job import with_absolute_paths
@@ -38,7 +38,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments = select(library, parse(args.overrides)).arguments if args.overrides else []
         return run_hydra(library, [*arguments, *_showing_flags(args)])
 
-    resume = resume_path(parse(text for text in args.overrides if split(text)[1] == "resume"))
+    resuming = with_latest(parse(text for text in args.overrides if split(text)[1] == "resume"))
+    args.overrides = [text for text in args.overrides if split(text)[1] != "resume"] + [each.text for each in resuming]
+    resume = resume_path(resuming)
     if resume and library.files.primary:
         warn(f"A resume keeps the saved config, so only the hydra keys of {library.files.primary} are read.")
     if resume and is_sweep(resume) and not args.cfg:

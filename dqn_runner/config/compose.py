@@ -25,7 +25,7 @@ def select(library: Library, overrides: Sequence[Override]) -> Selection:
             _check_choice(library, selection, override)
         elif not is_hydras(override.key):
             group, _, name = override.key.partition(".")
-            if name == "name" and group in GROUPS and group != "env":
+            if name == "name" and group in GROUPS and group not in ("env", "tracker"):
                 raise InputError(
                     f"{override.text} would leave out that option's settings. Use {group}={override.value}."
                 )

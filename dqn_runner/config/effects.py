@@ -20,6 +20,8 @@ def needed_option(config: Config, key: str, is_atari: Callable[[EnvConfig], bool
     owners = builtin.owners(key)
     if group == "env":
         return "an Atari env, such as env=breakout" if "atari" in owners and not is_atari(config.env) else None
+    if group == "tracker" and owners and owners[0] not in config.tracker.options and key != f"tracker.{owners[0]}":
+        return f"tracker={owners[0]}"
     if group in ("agent", "optimizer", "exploration", "distributed"):
         section = getattr(config, group)
         if owners and section.name not in owners and getattr(section, "target", None) is None:
@@ -38,6 +40,8 @@ def _idle(config: Config) -> Iterator[Rule]:
     buffer, exploration = config.buffer, config.exploration
     if config.network.normalize:
         yield ("network.rescale",), "with network.normalize=true"
+    if not config.tracker.options:
+        yield ("tracker.project", "tracker.group"), "without tracker=wandb or tracker=mlflow"
     if not buffer.prioritized:
         yield ("buffer.priority",), "without buffer=prioritized"
     if not (buffer.her or buffer.learned_her):

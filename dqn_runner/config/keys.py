@@ -9,7 +9,8 @@ from pydantic import BaseModel
 from dqn_runner.config.schema import Config
 from dqn_runner.errors import did_you_mean
 
-GROUPS = ("env", "network", "buffer", "optimizer", "exploration", "agent", "preset", "distributed")
+GROUPS = ("env", "network", "buffer", "optimizer", "exploration", "agent", "preset", "distributed", "tracker")
+COMBINING = ("buffer", "tracker")  # those that take a list of options
 
 
 def flatten(data: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:

@@ -21,7 +21,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from dqn_runner.config import source
 from dqn_runner.config.files import Files
-from dqn_runner.config.keys import GROUPS, flatten, schema_keys, within
+from dqn_runner.config.keys import COMBINING, GROUPS, flatten, schema_keys, within
 from dqn_runner.config.overrides import Override, is_hydras, spelled
 from dqn_runner.errors import InputError, did_you_mean
 
@@ -133,12 +133,14 @@ class Library:
             raise InputError(f"{choice.text}: it cannot be removed. Choose one of {', '.join(self.options(group))}.")
         if choice.removes or (choice.value is None and not ours):
             return f"~{choice.key}"
-        if len(names) != 1 and ours and group != "buffer":
+        if len(names) != 1 and ours and group not in COMBINING:
             raise InputError(f"{choice.text}: {group} takes one option. To compare several, use -m {group}=a,b.")
         if rivals := [other for other in choices if other.key == choice.key and option_names(other) != names]:
             both = ",".join(dict.fromkeys([*names, *option_names(rivals[0])]))
             fix = (
-                f"Combine them as 'buffer=[{both}]'" if group == "buffer" else f"Keep one, or sweep: -m {group}={both}"
+                f"Combine them as '{group}=[{both}]'"
+                if group in COMBINING
+                else f"Keep one, or sweep: -m {group}={both}"
             )
             raise InputError(f"{choice.text} and {rivals[0].text} both choose the {group}. {fix}.")
         listed = ",".join(name if re.fullmatch(r"[a-z][\w./-]*", name, re.I) else f"'{name}'" for name in names)

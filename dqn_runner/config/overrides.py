@@ -17,7 +17,8 @@ from dqn_runner.config.keys import within
 from dqn_runner.errors import InputError
 
 FOLDER_KEYS = ("run_dir", "resume", "hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir")
-TEXT_KEYS = (*FOLDER_KEYS, "init_from", "buffer.preload", "env.id", "name", "hydra.sweeper.storage")
+TEXT_KEYS: tuple[str, ...] = (*FOLDER_KEYS, "init_from", "buffer.preload", "env.id", "name", "hydra.sweeper.storage")
+TEXT_KEYS += ("tracker.uri", "tracker.project", "tracker.group")
 """Keys whose values are taken as typed, so that no path needs a second layer of quotes."""
 
 _SHAPE = re.compile(r"(?P<prefix>\+{0,2}|~)(?P<key>[\w][\w./@-]*)(=(?P<value>.*))?", re.DOTALL)

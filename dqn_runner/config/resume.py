@@ -8,14 +8,14 @@ from dqn_runner.config.effects import follows_epsilon_keys
 from dqn_runner.config.keys import GROUPS, flatten, within
 from dqn_runner.config.library import Library, option_names
 from dqn_runner.config.overrides import Override, is_hydras, is_sweep_setting
-from dqn_runner.config.schema import Config
+from dqn_runner.config.schema import TRACKERS, Config
 from dqn_runner.config.validation import declare_own_keys, validate
 from dqn_runner.errors import InputError, as_argument
 
 CHANGEABLE = (
     *("total_steps", "stop_at_return", "objective", "log_every", "eval", "checkpoint", "run_dir", "resume"),
     *("device", "threads", "compile", "amp", "deterministic", "env.parallel", "env.log_info", "distributed.address"),
-    *("env.episodic", "env.check_bounds", "name", "tags", "own_keys"),
+    *("env.episodic", "env.check_bounds", "name", "tags", "own_keys", "tracker"),
     *("optimizer.lr", "optimizer.weight_decay", "optimizer.schedule", "optimizer.eps", "optimizer.betas"),
     *("optimizer.decay", "exploration.start", "exploration.end", "exploration.steps", "exploration.points"),
     *("exploration.adapt_every", "agent.batch_size", "agent.learning_starts", "agent.train_every", "agent.updates"),
@@ -42,7 +42,10 @@ def amend(saved: Config, overrides: Sequence[Override], first_typed: Sequence[st
             raise InputError(f"{override.text} applies to sweeps, and {folder} is a single run. Leave it out.")
         if is_hydras(override.key) or ("${" in override.text and override.text in first_typed):
             continue  # the one is Hydra's to obey, and the other has been worked out
-        if override.key in GROUPS and library.is_choice(override):
+        if override.key == "tracker" and library.is_choice(override):
+            chosen_now = library.select([override]).data["tracker"]
+            data["tracker"] = {**chosen_now, **data.get("tracker", {}), **{key: key in chosen_now for key in TRACKERS}}
+        elif override.key in GROUPS and library.is_choice(override):
             chosen = saved.buffer.options if override.key == "buffer" else [getattr(saved, override.key).name]
             if override.text not in first_typed and set(option_names(override)) - {"uniform"} != set(chosen):
                 raise _refusal(override.key, ",".join(chosen) or "uniform", ",".join(option_names(override)), folder)

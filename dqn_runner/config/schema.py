@@ -74,6 +74,7 @@ class EnvConfig(Section):
     train_wrappers: list[Pluggable] = Field(default_factory=list)
     actions: Annotated[list[Any], Field(min_length=1, max_length=limits.ACTIONS)] | None = None
     action_bins: Annotated[Count, Field(le=limits.ACTIONS)] = 0
+    given: bool = False
     legacy: bool = False
     episodic: bool = False
     # A config that lacks these two was saved by version 1, and goes on as it began.
@@ -222,6 +223,22 @@ class CheckpointConfig(Section):
     snapshot_every: Count
 
 
+class TrackerConfig(Section):
+    project: PathText | None = None
+    group: PathText | None = None
+    wandb: bool = False
+    entity: PathText | None = None
+    mlflow: bool = False
+    uri: PathText | None = None
+
+    @property
+    def options(self) -> list[str]:
+        return [option for option in TRACKERS if getattr(self, option)]
+
+
+TRACKERS = ("wandb", "mlflow")
+
+
 class PresetConfig(Section):
     name: str
 
@@ -267,6 +284,7 @@ class Config(Section):
     agent: AgentConfig
     eval: EvalConfig
     checkpoint: CheckpointConfig
+    tracker: TrackerConfig = Field(default_factory=TrackerConfig)
     preset: PresetConfig
     distributed: DistributedConfig
 

@@ -30,6 +30,7 @@ _TRAINING_ONLY = (
     "frame_stack",
     "read_as",
     "episodic",
+    "given",
 )
 _CONDITIONS = ("agent", "network", "optimizer", "exploration", "buffer", "preset")
 
@@ -82,6 +83,14 @@ def validate(config: DictConfig | Mapping[str, Any], own_options: Collection[str
         result = Config.model_validate(data)
     except ValidationError as error:
         raise explain(error, builtin.known_keys()) from None
+    if re.search(
+        r"://[^/]*:[^/]*@|^https?://[^/]*@|[?&;](\w*(password|token|secret|key)|pwd)=", result.tracker.uri or "", re.I
+    ):
+        raise BadKey(
+            "tracker.uri",
+            "tracker.uri holds a password, and would be saved with the run. Leave it out, and put the address in "
+            "MLFLOW_TRACKING_URI, or the password in MLFLOW_TRACKING_PASSWORD.",
+        )
     _check_plugins(result)
     _check_eval_env(result)
     return result
@@ -184,11 +193,11 @@ def _unknown(key: str, value: Any, known: Collection[str], advice: str = "") -> 
 
 def _check_sections(raw: dict[str, Any]) -> None:
     for group in GROUPS:
-        if group not in raw:
+        if group not in raw and group != "tracker":  # version 1 had none
             raise BadKey(
                 group, f"The config has no {group} section. Compose it from overrides, or load a run's config.yaml."
             )
-        if not isinstance(raw[group], dict):
+        if not isinstance(raw.get(group, {}), dict):
             raise BadKey(
                 group,
                 f"{group} should hold keys. Choose an option with 'defaults: [{group}: {raw[group] or 'NAME'}]'.",

@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import pickle
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -9,6 +10,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+import cloudpickle
+
+from dqn_runner.envs import given
 from dqn_runner.system.targets import allow_local_imports
 
 LARGEST_FILE = 10 << 20
@@ -19,14 +23,16 @@ class Workspace:
     folder: Path
     home: str | None  # a private Ray's processes start with another
     files: dict[Path, bytes]
+    env_function: bytes = pickle.dumps(None)  # the one given to `train`, which may need those files
 
     @classmethod
     def here(cls, same_machine: bool) -> "Workspace":
         """Call it once the env and the network are built, so that the packages that they need are known."""
-        folder = Path.cwd()
+        folder, function = Path.cwd(), cloudpickle.dumps(given.offered())
         if same_machine:
-            return cls(folder, str(Path.home()), {})
-        return cls(folder, None, {path.relative_to(folder): path.read_bytes() for path in _module_files(folder)})
+            return cls(folder, str(Path.home()), {}, function)
+        files = {path.relative_to(folder): path.read_bytes() for path in _module_files(folder)}
+        return cls(folder, None, files, function)
 
     def enter(self, cleanup: ExitStack) -> None:
         if self.home is not None:
@@ -39,6 +45,8 @@ class Workspace:
                 (copy / name).parent.mkdir(parents=True, exist_ok=True)
                 (copy / name).write_bytes(content)
             sys.path.insert(0, str(copy))  # ahead of any older copy on this machine
+        allow_local_imports()
+        cleanup.enter_context(given.offering(cloudpickle.loads(self.env_function)))
 
 
 def _module_files(folder: Path) -> Iterator[Path]:

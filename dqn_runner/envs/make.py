@@ -13,7 +13,7 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from dqn_runner.config.schema import EnvConfig
-from dqn_runner.envs import tasks
+from dqn_runner.envs import given, tasks
 from dqn_runner.envs.actions import action_layout
 from dqn_runner.envs.layers import as_tuples, chain
 from dqn_runner.errors import InputError, brief, did_you_mean, import_extra, missing_extra
@@ -47,7 +47,7 @@ def make_env(cfg: EnvConfig, render_mode: str | None = None) -> gym.Env:
 
 
 def is_atari(cfg: EnvConfig) -> bool:
-    return not cfg.legacy and _package(_find(cfg).entry_point) == "ale_py"
+    return not (cfg.legacy or cfg.given) and _package(_find(cfg).entry_point) == "ale_py"
 
 
 class Stack(NamedTuple):
@@ -127,8 +127,8 @@ class Recipe:
             return MinAtar(env)
         return env
 
-    def _bare(self, **given: Any) -> gym.Env:
-        kwargs = _arguments(self.spec.entry_point, given)
+    def _bare(self, **arguments: Any) -> gym.Env:
+        kwargs = _arguments(getattr(self.spec.entry_point, "function", self.spec.entry_point), arguments)
         if self.render_mode is not None:
             kwargs["render_mode"] = self.render_mode
         return gym.make(replace(self.spec, max_episode_steps=None), **kwargs)
@@ -171,9 +171,9 @@ def _without_aids(env: gym.Env) -> tuple[gym.Env, list[gym.Wrapper]]:
     return env, aids
 
 
-def _arguments(function: Any, given: Mapping[str, Any]) -> dict[str, Any]:
+def _arguments(function: Any, typed: Mapping[str, Any]) -> dict[str, Any]:
     """A copy for one instance, which may change it. YAML has no tuples, so a list becomes one where one is asked."""
-    arguments = copy.deepcopy(dict(given))
+    arguments = copy.deepcopy(dict(typed))
     for name, value in arguments.items():
         if isinstance(value, list) and (parameter := _parameter(function, name)) is not None:
             asked = re.findall(r"tuple|list", str(parameter.annotation).lower())
@@ -191,6 +191,8 @@ def _parameter(function: Any, name: str) -> inspect.Parameter | None:
 
 
 def _find(cfg: EnvConfig) -> EnvSpec:
+    if cfg.given:
+        return given.spec_of(cfg)
     env_id = cfg.id
     module, _, name = env_id.rpartition(":")
     if module:

@@ -12,6 +12,7 @@ import torch
 
 from dqn_runner.build import build_network, build_values
 from dqn_runner.config.schema import Config
+from dqn_runner.envs import given
 from dqn_runner.envs.layers import freeze
 from dqn_runner.envs.make import make_env
 from dqn_runner.envs.spaces import Codec, FrameStack
@@ -38,6 +39,7 @@ class Policy:
     def __init__(self, config: Config, spec: Spec, device: torch.device) -> None:
         self.config, self.spec, self.step = config, spec, 0
         self.wrapper_states: Mapping[str, Any] = {}
+        self.env_function = given.offered()
         self.agent = make_agent(config.agent)
         with torch.random.fork_rng(devices=[]):
             self.network = build_network(config, spec, self.agent).to(device).eval()
@@ -47,7 +49,8 @@ class Policy:
 
     def make_env(self, render_mode: str | None = None) -> gym.Env:
         """The run's evaluation env: with `eval.env`, wrappers frozen as this policy knew them, and no aid."""
-        env = make_env(self.config.eval_env, render_mode)
+        with given.offering(self.env_function):
+            env = make_env(self.config.eval_env, render_mode)
         freeze(env, self.wrapper_states)
         return env
 
@@ -88,10 +91,17 @@ class Policy:
         return self._latest
 
 
-def load_policy(run: str | Path, best: bool = False, device: str = "cpu") -> Policy:
-    """The newest policy of a run, or its best. `run` may also name a checkpoint or a snapshot in it."""
+def load_policy(
+    run: str | Path, best: bool = False, device: str = "cpu", *, env: given.EnvFunction | None = None
+) -> Policy:
+    """The newest policy of a run, or its best. `run` may also name a checkpoint or a snapshot in it.
+
+    `env` is the function that `train` was given, for `make_env`.
+    """
     config, saved = read_policy(run, best, warnings.warn)
-    return restore_policy(config, saved, pick_device(device), str(run))
+    given.check_expected(config.env, env)
+    with given.offering(env):
+        return restore_policy(config, saved, pick_device(device), str(run))
 
 
 def restore_policy(config: Config, saved: Mapping[str, Any], device: torch.device, source: str) -> Policy:

@@ -105,6 +105,8 @@ def _amended(config: Config, texts: Sequence[str]) -> Config:
         if within(override.key, "env.train_wrappers"):
             raise InputError(f"{override.text} would change nothing: learning aids are no part of a score.")
         apply(data, override)
+        if override.key == "env.id":
+            data["env"]["given"] = False
     amended = validate(data)
     check_typed_keys(amended, overrides, is_atari)
     if amended.agent.arguments != config.agent.arguments and (config.agent.target or config.agent.name) == "munchausen":

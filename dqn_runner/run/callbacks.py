@@ -54,6 +54,7 @@ class RunHandle:
                 caution(f"A callback's '{name}' is left out of the logs where it is {float(value)}.")
         if numbers:
             self._log.log(self.step, numbers)
+            self._log.flush()  # a tracker reads the file, also after the last hook
 
     def stop(self) -> None:
         self.stopped = True
@@ -66,12 +67,12 @@ class RunHandle:
 class Callbacks:
     """They run on process-wide random streams of their own, so one that only reads changes no weight."""
 
-    def __init__(self, config: Config, given: Sequence[Callback]) -> None:
+    def __init__(self, config: Config, given: Sequence[Callback], own: Sequence[Callback] = ()) -> None:
         if not isinstance(given, Sequence):
             raise InputError(f"callbacks takes a list, as in callbacks=[{type(given).__name__}()].")
         self._seed, self._lines = config.seed, 0
         with isolated(derive_seed(config.seed, "callbacks")):
-            callbacks = [*(_build(str(entry.target), entry.arguments) for entry in config.callbacks), *given]
+            callbacks = [*(_build(str(entry.target), entry.arguments) for entry in config.callbacks), *given, *own]
         self._by_name: dict[str, Any] = {}  # by class and rank, which is how a saved state finds its owner again
         ranks: Counter[str] = Counter()
         for callback in callbacks:

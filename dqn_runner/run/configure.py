@@ -23,6 +23,7 @@ from dqn_runner.config.schema import AgentConfig, Config
 from dqn_runner.config.validation import as_dict, declare_own_keys, validate
 from dqn_runner.envs.family import is_atari
 from dqn_runner.errors import InputError, as_argument
+from dqn_runner.storage.finding import latest
 from dqn_runner.storage.folder import find_run, fresh_folder
 from dqn_runner.storage.manifest import is_sweep
 
@@ -131,6 +132,13 @@ def resume_path(overrides: Sequence[Override]) -> Path | None:
     if value == "":
         raise InputError("resume= has no value. Give a run folder, one of its checkpoints, or a sweep folder.")
     return None if value is None else Path(value).expanduser()
+
+
+def with_latest(overrides: Sequence[Override]) -> list[Override]:
+    """With `resume=latest` spelt out, unless a folder has that name."""
+    if resume_path(overrides) != Path("latest") or Path("latest").exists():
+        return list(overrides)
+    return [*(each for each in overrides if each.key != "resume"), *parse([f"resume={latest(Path('outputs'))}"])]
 
 
 def with_typed_agent(config: Config) -> Config:

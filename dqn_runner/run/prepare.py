@@ -22,6 +22,7 @@ from dqn_runner.run.resuming import replay_progress
 from dqn_runner.storage.checkpoints import Loaded
 from dqn_runner.system.console import Display
 from dqn_runner.system.signals import Stop
+from dqn_runner.trackers.tracking import Tracking
 
 
 class Prepared(NamedTuple):
@@ -41,7 +42,7 @@ def prepare(
     trial: bool = False,
 ) -> Prepared:
     """A `trial` trains alone, in place of on Ray."""
-    callbacks = Callbacks(config, given)
+    callbacks = Callbacks(config, given, [Tracking(client, display.warn) for client in config.tracker.options])
     if loaded and "callbacks" in loaded.state["run"]:
         callbacks.load_state_dict(loaded.state["run"]["callbacks"])
     distributed = config.distributed.name != "none"

@@ -1,10 +1,10 @@
 """Opening a run to go on with it."""
 
-import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from dqn_runner.config.keys import flatten
+from dqn_runner.config.partial import as_override
 from dqn_runner.config.schema import Config
 from dqn_runner.config.validation import validate
 from dqn_runner.envs.pool import Progress
@@ -49,16 +49,8 @@ def way_back(saved: Config, config: Config, folder: RunFolder) -> str | None:
     undo = [(key, value) for key, value in changes(saved, config) if key != "total_steps"]
     if not undo:
         return None
-    texts = (f"{key}={_as_override(value)}" for key, value in undo)
+    texts = (f"{key}={as_override(value)}" for key, value in undo)
     return f"The changed settings stay with the run. To change them back: {folder.resume_command(*texts)}"
-
-
-def _as_override(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{" + ",".join(f"{key}:{_as_override(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list):
-        return f"[{','.join(map(_as_override, value))}]"
-    return value if isinstance(value, str) and value.replace(".", "_").isidentifier() else json.dumps(value)
 
 
 def check_checkpoint(loaded: Loaded | None, config: Config, folder: RunFolder, summary: Mapping[str, Any]) -> None:

@@ -75,9 +75,9 @@ class Supervisor:
         self._handle = RunHandle(config, folder.path, trainer, self.log)
         self._handle.stopped = state.get("stopped_short_of") == config.total_steps  # a new budget lifts a stop
         self._ended = False
-        if not loaded:
-            settings = {k: v for k, v in flatten(config.to_dict()).items() if k not in ("run_dir", "resume")}
-            self.log.hyperparameters({**settings, "buffer": ",".join(config.buffer.options) or "uniform"})
+        self._timed = trainer.step, self._seconds
+        settings = {k: v for k, v in flatten(config.to_dict()).items() if k not in ("run_dir", "resume")}
+        self.log.hyperparameters({**settings, "buffer": ",".join(config.buffer.options) or "uniform"})
 
     @property
     def pruned(self) -> bool:
@@ -111,6 +111,8 @@ class Supervisor:
 
     def end(self, status: str, error: str | None = None) -> None:
         """Write the last summary, and tell the callbacks. One that fails turns a finished run into a failed one."""
+        with suppress(OSError):
+            self.log.flush()
         summary = self.write_summary(status, error)
         if not self._ended:
             self._ended = True
@@ -199,6 +201,9 @@ class Supervisor:
             rows[0]["success_rate"] = fmean(self._successes)
         for row in rows:
             self._write(self.trainer.step, row)
+        (step, seconds), self._timed = self._timed, (self.trainer.step, self._seconds)
+        if self._seconds > seconds:
+            self.log.timing(self.trainer.step, self._seconds, (self.trainer.step - step) / (self._seconds - seconds))
 
     def _diverged(self, what: str) -> RunError:
         return RunError(

@@ -20,7 +20,7 @@ from dqn_runner.storage.files import as_json, replacing
 from dqn_runner.storage.locks import holding, is_held
 
 FORMAT_VERSION = 1
-"""Of the folder's layout, `summary.json` and `metrics.jsonl`."""
+"""Of the folder's layout, `summary.json`, `metrics.jsonl` and `timing.jsonl`."""
 
 
 class RunFolder:
@@ -29,6 +29,7 @@ class RunFolder:
         self.config = self.path / "config.yaml"
         self.summary = self.path / "summary.json"
         self.metrics = self.path / "metrics.jsonl"
+        self.timing = self.path / "timing.jsonl"
         self.log = self.path / "run.log"
         self.tensorboard = self.path / "tensorboard"
         self.checkpoints = self.path / "checkpoints"
@@ -57,6 +58,7 @@ class RunFolder:
         for path in (
             self.summary,
             self.metrics,
+            self.timing,
             self.checkpoints,
             self.path / "sweep.json",
             *self.event_files(),

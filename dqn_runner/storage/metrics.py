@@ -17,6 +17,7 @@ from dqn_runner.storage.files import replacing
 from dqn_runner.storage.folder import RunFolder
 from dqn_runner.storage.records import record
 
+SPEED = "steps_per_second"
 RUNNERS_NAMES = frozenset(
     {
         *("step", "worker", "worker_step", "episode_return", "episode_length", "is_success", "success_rate"),
@@ -47,7 +48,9 @@ class MetricsLog:
             else:
                 path.unlink()
         self._sizes = dict(sizes)
-        self._lines = folder.metrics.open("ab")
+        self._lines, self._times = folder.metrics.open("ab"), folder.timing.open("ab")
+        self._times.truncate(min(self._times.tell(), sizes.get(folder.timing.name, 0)))
+        self._times.seek(0, os.SEEK_END)
         # A new event file each time: a TensorBoard that is watching only ever reads on, and in the order of the names.
         name = f"events.out.tfevents.{len(sizes):04d}.{time.time_ns()}"
         self._events = (folder.tensorboard / name).open("wb")
@@ -67,33 +70,43 @@ class MetricsLog:
             event.summary.value.add(tag=tag, simple_value=value)
         self._events.write(record(event.SerializeToString()))
 
+    def timing(self, step: int, seconds: float, rate: float) -> None:
+        """Apart from `metrics.jsonl`, which is the same for the same run."""
+        self._times.write(json.dumps({"step": step, "train_seconds": seconds, SPEED: rate}).encode() + b"\n")
+        self.scalars(step, {SPEED: rate})
+
     def image(self, step: int, tag: str, encoded: bytes, height: int, width: int) -> None:
         """A PNG, or a GIF that plays."""
         image = Summary.Image(height=height, width=width, colorspace=3, encoded_image_string=encoded)
         self._event(step, summary=Summary(value=[Summary.Value(tag=tag, image=image)]))
 
     def hyperparameters(self, settings: Mapping[str, Any]) -> None:
+        """TensorBoard shows the first that it reads, so they have a file that sorts first and is written afresh."""
         plain = {key: value if isinstance(value, bool | int | float) else str(value) for key, value in settings.items()}
         summary = hparams_pb(plain, trial_id="/".join(self._folder.path.resolve().parts[-2:]))
-        self._event(0, summary=Summary.FromString(summary.SerializeToString()))
+        events = Event(file_version="brain.Event:2"), Event(summary=Summary.FromString(summary.SerializeToString()))
+        with (self._folder.tensorboard / "events.out.tfevents.0000.0").open("wb") as file:
+            for event in events:
+                event.wall_time = time.time()
+                file.write(record(event.SerializeToString()))
 
     def _event(self, step: int, **content: Any) -> None:
         self._events.write(record(Event(wall_time=time.time(), step=step, **content).SerializeToString()))
 
     def flush(self) -> None:
-        self._lines.flush()
-        self._events.flush()
+        for file in (self._lines, self._times, self._events):
+            file.flush()
 
     def sync(self) -> dict[str, int]:
         """Put everything on disk, and return each file's size."""
         self.flush()
-        for file in (self._lines, self._events):
+        for file in (self._lines, self._times, self._events):
             os.fsync(file.fileno())
             self._sizes[os.path.basename(file.name)] = file.tell()  # noqa: PTH119
         return dict(self._sizes)
 
     def close(self) -> None:
-        for file in (self._lines, self._events):
+        for file in (self._lines, self._times, self._events):
             with suppress(OSError):  # on a full disk, the failure that matters has been raised already
                 file.close()
 

@@ -1,5 +1,6 @@
-"""What a person sees of a run: a progress bar on a terminal, plain lines elsewhere, and all of it in `run.log`."""
+"""What a person sees of a run: a progress bar on a terminal or in a notebook, plain lines elsewhere, and `run.log`."""
 
+import html
 import math
 import sys
 import time
@@ -7,6 +8,7 @@ import traceback
 from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
+from typing import Any
 
 from rich.progress import BarColumn, Progress, TextColumn
 
@@ -20,6 +22,7 @@ class Display:
         self._quiet = quiet
         self._console = console(sys.stdout)
         self._bar: Progress | None = None
+        self._cell: Any = None
         self._log: Path | None = None
         self._early: list[str] = []
         self._last_line = -math.inf
@@ -62,7 +65,9 @@ class Display:
         self.show_progress(step, total, text)
 
     def show_progress(self, done: int, total: int, text: str) -> None:
-        if self._console.is_terminal and not self._quiet:
+        if self._console.is_jupyter and not self._quiet:
+            self._show_in_cell(done, total, text)
+        elif self._console.is_terminal and not self._quiet:
             if self._bar is None:
                 columns = BarColumn(20), TextColumn("{task.description}", markup=False)
                 self._bar = Progress(*columns, console=self._console, auto_refresh=False)
@@ -71,7 +76,18 @@ class Display:
             self._bar.update(self._bar.task_ids[0], description=text, completed=done, total=total, refresh=True)
         if time.monotonic() - self._last_line >= LINE_SECONDS or done >= total:
             self._last_line = time.monotonic()
-            self.log(text) if self._bar else self.say(text)
+            self.log(text) if self._bar or self._cell else self.say(text)
+
+    def _show_in_cell(self, done: int, total: int, text: str) -> None:
+        """One output that changes in place. Rich's bar would need ipywidgets."""
+        from IPython.display import display
+
+        bar = f'<progress value="{done}" max="{total}"></progress> <code>{html.escape(text)}</code>'
+        content = {"text/plain": text, "text/html": bar}
+        if self._cell is None:
+            self._cell = display(content, raw=True, display_id=True)
+        else:
+            self._cell.update(content, raw=True)
 
     def close(self) -> None:
         if self._bar is not None:

@@ -151,7 +151,7 @@ def _most_unlike_first(tasks: Sequence[Task]) -> list[Task]:
     later: list[Task] = []
     for task in tasks:
         leaves = flatten(
-            {group: task.config[group] for group in (*GROUPS, "eval")}
+            {group: task.config.get(group) for group in (*GROUPS, "eval")}
             | {"": {key: task.config.get(key) for key in _BUILT_FROM}}
         )
         parts = frozenset((key, repr(value)) for key, value in leaves.items() if not within(key, *_NEVER_BUILT_FROM))

@@ -1,4 +1,4 @@
-"""Ray only ever starts inside a network namespace that has nothing but loopback."""
+"""Ray and the trackers only ever start inside a network namespace that has nothing but loopback."""
 
 import os
 import shutil
@@ -23,6 +23,8 @@ class Namespace:
         self._enter = ["nsenter", f"--target={holder.pid}", "--net", *flags]
         self._name = Path(f"/proc/{holder.pid}/ns/net").readlink()
         self.environment = {**os.environ, "TMPDIR": temp, "RAY_TMPDIR": temp}
+        self.environment |= {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
+        self.environment |= {"MLFLOW_DISABLE_TELEMETRY": "true"}
         self.environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 
     def start(self, *command, **environment):
@@ -67,20 +69,20 @@ class Namespace:
 def _hold_namespace():
     """A process that lives in a new namespace until its input closes, and the flags with which to enter that."""
     if missing := [tool for tool in ("unshare", "nsenter", "ip") if not shutil.which(tool)]:
-        pytest.skip(f"Ray is only tested in a loopback-only network namespace, which takes {', '.join(missing)}")
+        pytest.skip(f"This is only tested in a loopback-only network namespace, which takes {', '.join(missing)}")
     for create, enter in (("-n", []), ("-rn", ["--user", "--preserve-credentials"])):
         command = ["unshare", create, "sh", "-c", "ip link set lo up && echo up && exec cat"]
         holder = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
         if holder.stdout.readline() == b"up\n":
             return holder, enter
         reason = holder.communicate()[1].decode().strip()
-    pytest.skip(f"Ray is only tested in a loopback-only network namespace, and none can be made here: {reason}")
+    pytest.skip(f"This is only tested in a loopback-only network namespace, and none can be made here: {reason}")
 
 
 @pytest.fixture
 def loopback(tmp_path):
     holder, flags = _hold_namespace()
-    shutil.copy(Path(__file__).with_name("brittle_env.py"), tmp_path)
+    shutil.copy(Path(__file__).parent / "distributed/brittle_env.py", tmp_path)
     with holder, tempfile.TemporaryDirectory(dir="/tmp") as temp:  # short, as Ray's sockets go in it
         namespace = Namespace(holder, flags, tmp_path, temp)
         yield namespace

@@ -1,0 +1,2 @@
+# Only the run's own folder. Options combine as a list: tracker=[wandb,mlflow].
+{}

@@ -1,0 +1,81 @@
+"""An env that comes from a function given to `train`, and not from a registered id."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
+
+from dqn_runner.config.schema import EnvConfig
+from dqn_runner.errors import InputError, brief
+
+EnvFunction = Callable[..., gym.Env]
+_OFFERED: list[EnvFunction | None] = [None]
+
+
+def offered() -> EnvFunction | None:
+    return _OFFERED[-1]
+
+
+@contextmanager
+def offering(function: EnvFunction | None) -> Iterator[None]:
+    if function is not None and not callable(function):
+        raise InputError(
+            f"env= takes a function that returns a new env, and got {type(function).__name__}. Give the class, as in "
+            "env=Maze, or write env=lambda: Maze(9). A registered id goes in the config, as env.id."
+        )
+    _OFFERED.append(function or offered())
+    try:
+        yield
+    finally:
+        _OFFERED.pop()
+
+
+def spec_of(cfg: EnvConfig) -> EnvSpec:
+    if (function := offered()) is None:
+        raise InputError(
+            f"This run's env, {cfg.id}, came from a function. Give it again, as in train(['resume=RUN'], env=FUNCTION) "
+            "or load_policy(RUN, env=FUNCTION). dqn-eval takes a registered one in its place: env.id=my_module:Maze-v0"
+        )
+    return EnvSpec("Given-v0", _Maker(function))
+
+
+def check_expected(cfg: EnvConfig, function: EnvFunction | None) -> None:
+    if function is not None and not cfg.given:
+        raise InputError(f"This run's env is the registered {cfg.id}, so env= would not be used. Leave it out.")
+
+
+def name_of(function: EnvFunction, kwargs: dict[str, Any]) -> str:
+    """What reports call the task: its id if it has one, else its class."""
+    try:
+        env = _Maker(function)(**kwargs)
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"env= failed with env.kwargs={kwargs} ({brief(error)}). It must return a new env.") from error
+    with closing(env):
+        return env.unwrapped.spec.id if env.unwrapped.spec else type(env.unwrapped).__name__
+
+
+@dataclass(frozen=True)
+class _Maker:
+    function: EnvFunction
+
+    def __call__(self, **kwargs: Any) -> gym.Env:
+        asks = "render_mode" not in kwargs or "render_mode" in inspect.signature(self.function).parameters
+        mode = None if asks else kwargs.pop("render_mode")
+        env = self.function(**kwargs)
+        if not isinstance(env, gym.Env):
+            raise InputError(f"env= returned {type(env).__name__}. It must return a new gymnasium.Env.")
+        bare = vars(env.unwrapped)
+        if bare.get("_given_to_dqn_runner"):
+            raise InputError(
+                "env= returned the same env twice, and evaluation would disturb training. Build it inside the function."
+            )
+        bare["_given_to_dqn_runner"] = True
+        if mode is not None:
+            bare["render_mode"] = mode
+        return env

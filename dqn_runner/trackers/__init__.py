@@ -1,0 +1,1 @@
+"""Copying a run to W&B or MLflow."""
