@@ -48,17 +48,11 @@ class TaskCurves:
     def _by_steps(self, setting: Setting) -> Curve:
         return average(list(self.logs[setting].values()))
 
-    def by_seconds(self, setting: Setting) -> Curve | None:
-        """Its `steps` are seconds of training."""
-        timed = [Series(self._seconds(run, log.steps), log.values) for run, log in self.logs[setting].items()]
-        known = [Series(steps[kept], values[kept]) for steps, values in timed if (kept := np.isfinite(steps)).any()]
-        return average(known) if known else None
-
-    def seconds_at(self, setting: Setting, steps: np.ndarray) -> np.ndarray:
-        return np.ma.masked_invalid([self._seconds(run, steps) for run in self.logs[setting]]).mean(0).filled(np.nan)
-
-    def _seconds(self, run: Run, steps: np.ndarray) -> np.ndarray:
-        return np.interp(steps, *self._clock(run), right=np.nan)
+    def by_seconds(self, setting: Setting) -> Curve:
+        """The same points, each at the mean time that the runs took to reach its step."""
+        curve = self.by_steps(setting)
+        seconds = [np.interp(curve.steps, *self._clock(run), right=np.nan) for run in self.logs[setting]]
+        return curve._replace(steps=np.ma.masked_invalid(seconds).mean(axis=0).filled(np.nan))
 
 
 def read_clock(run: Run) -> Series:

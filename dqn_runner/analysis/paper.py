@@ -46,9 +46,8 @@ def _curves(tasks: Sequence[TaskCurves], lines: _Lines, by_time: bool) -> Figure
     alike = len({task.name for task in tasks}) == 1
     for place, (axes, task) in enumerate(zip(panels, tasks, strict=True)):
         for setting in (setting for setting in reversed(lines) if setting in task.logs):
-            if curve := task.by_seconds(setting) if by_time else task.by_steps(setting):
-                line = dict(lines[setting])
-                draw_curve(axes, curve, line.pop("color"), **line)
+            curve, line = task.by_seconds(setting) if by_time else task.by_steps(setting), dict(lines[setting])
+            draw_curve(axes, curve, line.pop("color"), **line)
         axes.set_title(wrap(task.title, width / columns - 0.2, lines=1))
         if place % columns == 0 or not alike:
             axes.set_ylabel(axis_name(task.name) if count <= 30 or not alike else "")
@@ -58,7 +57,7 @@ def _curves(tasks: Sequence[TaskCurves], lines: _Lines, by_time: bool) -> Figure
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(5 if count == 1 else 3, steps=[1, 2, 2.5, 5, 10]))
             axis.set_major_formatter(
-                lambda value, _: EngFormatter(sep="")(value) if abs(value) >= 1000 else f"{value:g}"
+                lambda value, _: EngFormatter(sep="")(value) if abs(value) >= 1000 else f"{value:g}".replace("-", "−")
             )
         axes.grid(axis="y")
     return figure
@@ -95,7 +94,9 @@ def _panels(
     names = [wrap(setting.name, width) for setting in legend]
     widest = max((len(line) for name in names for line in name.split("\n")), default=0)
     across = max(1, min(len(names), int(width / (widest * _CHARACTER + 0.42))))
-    footer = math.ceil(len(names) / across) * _LINE * max((name.count("\n") + 1 for name in names), default=0)
+    down = math.ceil(len(names) / across)
+    across = math.ceil(len(names) / max(down, 1))
+    footer = down * _LINE * max((name.count("\n") + 1 for name in names), default=0)
     rows, gap, between = math.ceil(count / columns), 0.4, 0.4
     total = rows * (height + gap) + footer + 0.2 + 0.06 * bool(legend)
     each = (width - left - 0.1 - between * (columns - 1)) / columns

@@ -33,9 +33,7 @@ def curves_csv(report: Report, curves: Sequence[TaskCurves]) -> str:
     for task in curves:
         for setting in (setting for setting in order if setting in task.logs):
             curve = task.by_steps(setting)
-            points = np.stack(
-                [curve.steps, task.seconds_at(setting, curve.steps), curve.mean, curve.error, curve.runs], 1
-            )
+            points = np.stack([curve.steps, task.by_seconds(setting).steps, curve.mean, curve.error, curve.runs], 1)
             names = task.title, setting.name, printable(task.name)
             rows += [(*names, *map(_number, point)) for point in points.tolist()]
     return _csv(rows)

@@ -76,7 +76,6 @@ def _traced(graph: Graph) -> Any:
             program = torch.onnx.export(
                 graph,
                 (example,),
-                input_names=graph.input_names,
                 output_names=graph.output_names,
                 dynamic_shapes=([{0: batch} for _ in example],),
                 verbose=False,
@@ -84,10 +83,14 @@ def _traced(graph: Graph) -> Any:
     finally:
         logging.disable(logging.NOTSET)
     assert program is not None
-    model = program.model_proto
-    for node in model.graph.node:
-        del node.metadata_props[:]  # stack traces, with this machine's paths
-    return model
+    for node in program.model.graph:
+        node.metadata_props.clear()  # stack traces, with this machine's paths
+        for value in node.outputs:
+            if not value.is_graph_output():
+                value.name = f"/{value.name}"  # they are named after operations, and a field may be called "view" too
+    for value, name in zip(program.model.graph.inputs, graph.input_names, strict=True):
+        value.name = name
+    return program.model_proto
 
 
 def _agrees(graph: Graph, session: Any, batch: int) -> bool:
