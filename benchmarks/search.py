@@ -61,7 +61,7 @@ def start(folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", default=["start", "pruning"])
-    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--first-seed", type=int, default=10)
     parser.add_argument("--pruners", nargs="+", default=["none", "median", "hyperband"])
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

@@ -23,7 +23,7 @@ class Graph(nn.Module):
         self.output_names = ["q_values", *["next_state"] * recurrent]
         taken = [*self.output_names, *["state"] * recurrent]
         names = [field.name if field.path else "obs" for field in self.fields]
-        self.input_names = [*(f"obs.{name}" if name in taken else name for name in names), *["state"] * recurrent]
+        self.input_names = [*(f"obs/{name}" if name in taken else name for name in names), *["state"] * recurrent]
 
     def forward(self, inputs: list[Tensor]) -> tuple[Tensor, ...]:
         obs = {field.name: _stored(field, given) for field, given in zip(self.fields, inputs, strict=False)}

@@ -12,7 +12,7 @@ from dqn_runner.storage.manifest import Manifest
 from dqn_runner.sweeps.trials import Curve, mean_curve, point, read_curve, read_trials
 
 STARTUP_TRIALS = 3  # that run to their end before the median is trusted
-WARM_UP = 0.2  # the share of `total_steps` in which no run is pruned
+WARM_UP = 0.1  # the share of `total_steps` in which no run is pruned
 
 
 class Pruning(Callback):

@@ -48,7 +48,7 @@ class Moody(torch.nn.Linear):
 
 def leaves(obs, path=()):
     if not isinstance(obs, dict | tuple):
-        return {".".join(path) or "obs": obs}
+        return {"/".join(path) or "obs": obs}
     parts = obs.items() if isinstance(obs, dict) else enumerate(obs)
     return {name: leaf for key, part in parts for name, leaf in leaves(part, (*path, str(key))).items()}
 
@@ -86,7 +86,7 @@ def test_onnx_runtime_gives_the_policys_values_on_real_episodes(tmp_path, overri
             frames, state = deque([leaves(obs)] * depth, depth), np.zeros((2, policy.network.state_size), np.float32)
             policy.reset()
         stacked = {name: [frame[name] for frame in frames] if depth > 1 else frames[0][name] for name in frames[0]}
-        feed = {"obs.state" if name == "state" else name: [value] * 2 for name, value in stacked.items()}
+        feed = {"obs/state" if name == "state" else name: [value] * 2 for name, value in stacked.items()}
         feed = {name: np.array(value, types[name]) for name, value in feed.items()}
         values, *after = session.run(None, feed | ({"state": state} if state.size else {}))
         state = after[0] if after else state
