@@ -1,16 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal
 # pip would compile on one core. Some packages ship files for newer Pythons, which fail harmlessly.
 COMPILE := $(BIN)/python -m compileall -qq -j0 -x '/tests/' .venv/lib dqn_runner 2>/dev/null || true
 
-.PHONY: run test lint bench results
+.PHONY: run test test-all lint bench results
 
 run: .venv/.run
 	$(BIN)/dqn-run $(ARGS)
 
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+	$(PYTEST) -m 'not slow' $(ARGS)
+
+test-all: lint
+	$(PYTEST) $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -46,6 +46,7 @@ def write_sweep(root: Path, runs: int, lines: int, envs: list[str], seeds: int) 
             "format_version": 1,
             "status": "finished",
             "steps": STEPS,
+            "train_seconds": 600.0,
             "eval_return_mean": finals[pick],
             "overrides": [f"env.id={envs[env]}", f"optimizer.lr={config['optimizer']['lr']}", f"seed={seed}"],
         }
@@ -56,10 +57,10 @@ def write_sweep(root: Path, runs: int, lines: int, envs: list[str], seeds: int) 
         (folder / "metrics.jsonl").write_text(logs[pick])
 
 
-def seconds(*arguments: str) -> float:
+def seconds(*arguments: str, command: list[str] = COMMAND) -> float:
     """The whole command, start-up included."""
     start = time.perf_counter()
-    subprocess.run([*COMMAND, *arguments], check=True, stdout=subprocess.DEVNULL)
+    subprocess.run([*command, *arguments], check=True, stdout=subprocess.DEVNULL)
     return time.perf_counter() - start
 
 
@@ -71,13 +72,14 @@ def main() -> None:
     games = [f"ALE/{game}-v5" for game in RANDOM_AND_HUMAN]
     shapes = {"1 env, 5 seeds": (games[:1], 5), "4 envs, 10 seeds": (games[:4], 10), "57 envs, 6 seeds": (games, 6)}
     print(f"{args.runs} runs of {args.lines} lines; seconds")
-    print(f"{'':18}{'table':>8}{'--out':>8}{'--out --metric episode_return':>32}")
+    print(f"{'':18}{'table':>8}{'--out':>8}{'--out --metric episode_return':>32}{'dqn-runs':>10}")
     for name, (envs, seeds) in shapes.items():
         with tempfile.TemporaryDirectory() as folder:
             write_sweep(Path(folder, "sweep"), args.runs, args.lines, envs, seeds)
             sweep, out = f"{folder}/sweep", ["--out", f"{folder}/report"]
             times = seconds(sweep), seconds(sweep, *out), seconds(sweep, *out, "--metric", "episode_return")
-            print(f"{name:18}{times[0]:8.1f}{times[1]:8.1f}{times[2]:32.1f}")
+            listing = seconds(sweep, command=[str(Path(sys.executable).with_name("dqn-runs"))])
+            print(f"{name:18}{times[0]:8.1f}{times[1]:8.1f}{times[2]:32.1f}{listing:10.1f}")
 
 
 if __name__ == "__main__":

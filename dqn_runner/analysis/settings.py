@@ -14,6 +14,7 @@ from dqn_runner.analysis.configs import GROUPS, setting_values
 from dqn_runner.analysis.runs import Run
 from dqn_runner.analysis.text import printable
 from dqn_runner.config import builtin
+from dqn_runner.config.schema import Config
 
 Label = frozenset[tuple[str, str]]
 _Key = TypeVar("_Key", bound=Hashable)
@@ -62,7 +63,7 @@ def _own_options(run: Run) -> dict[str, str]:
         if key in GROUPS and key != "env":
             if not {each.strip(" '\"") for each in value.strip("[]").split(",")} <= {*builtin.options(key)}:
                 found[key] = value
-        elif not (key.partition(".")[0] in run.config or key.startswith("hydra") or key == "tracker"):
+        elif not ("." in key or key in run.config or key in Config.model_fields or key.startswith("hydra/")):
             found[key] = value
     return {printable(key): printable(value) for key, value in found.items() if value and not value.startswith("{")}
 

@@ -96,6 +96,7 @@ def _train(library: Library, overrides: Sequence[Override], resume: Path | None)
         folder.check_unused()
     if selection.data["hydra"]["job"]["chdir"]:
         config = with_absolute_paths(config)
+    importlib.import_module("dqn_runner.run.session")  # a Ctrl-C in these seconds should find no folder made
     with tidy_on_refusal(folder.path), known_early(selection):
         arguments = [*selection.arguments, _literal("hydra.run.dir", folder.path), "hydra.mode=RUN"]
         return run_hydra(library, arguments, lambda _: api.start(config, overrides).get(config.objective))

@@ -55,6 +55,7 @@ def rows(folder):
     return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
 
 
+@pytest.mark.slow
 def test_a_run_outlives_a_killed_worker_a_killed_driver_and_ctrl_c(loopback):
     folder = loopback.folder / "run"
     settings = ["distributed=async", "total_steps=1e9", "checkpoint.every=1000", "run_dir=run"]
@@ -121,6 +122,7 @@ def cluster(loopback, tmp_path_factory):
     return environment
 
 
+@pytest.mark.slow
 def test_two_nodes_that_do_not_share_the_drivers_disk(loopback, cluster):
     joined = "distributed=sync distributed.address=127.0.0.1:6379"
     unreachable, too_many, whole, resumed, raising = train_each(
@@ -144,6 +146,7 @@ def test_two_nodes_that_do_not_share_the_drivers_disk(loopback, cluster):
     assert len(list(loopback.folder.glob("run/checkpoints/replay/*"))) == 2 * 3  # each save adds one for each worker
 
 
+@pytest.mark.slow
 def test_a_sweep_on_ray_equals_one_on_this_machine_and_reports_a_failed_job(loopback):
     sweep = ["dqn-run", "-m", *SMALL, "total_steps=300", "+env.kwargs.fault=none,raise,die"]
     loopback.run(*sweep, "hydra.sweep.dir=here", status=1)

@@ -18,7 +18,7 @@ def folder(tmp_path_factory):
 
 def test_tensorboard_holds_the_same_values_as_the_lines(folder):
     lines = [(row["step"], key, float(np.float32(row[key]))) for row in rows(folder) for key in row if key != "step"]
-    assert [scalar for scalar in scalars(folder) if not scalar[1].startswith("final/")] == lines
+    assert [scalar for scalar in scalars(folder) if not scalar[1].startswith(("final/", "steps_per"))] == lines
     assert {key for _, key, _ in lines} >= {"episode_return", "loss", "q_mean", "grad_norm", "eval_success_rate"}
 
 

@@ -168,6 +168,7 @@ def test_a_job_that_cannot_start_is_found_before_any_runs(work):
     assert not (work.path / "outputs").exists()
 
 
+@pytest.mark.slow
 def test_a_preempted_submitit_job_saves_and_continues(work, unbroken):
     args = ["-m", *SMALL, "seed=1", "env.kwargs.fault=crawl", "hydra/launcher=submitit_local", "hydra.sweep.dir=sweep"]
     driver, (job,) = work.start_and_catch(*args, "checkpoint.every=0")
