@@ -16,13 +16,15 @@ SMALL = [
 ]
 TRAIN_EACH = """
 import json, sys
+import gymnasium
 from dqn_runner import train
 from dqn_runner.errors import RunnerError
 
 results = []
 for overrides in json.loads(sys.argv[1]):
     try:
-        results.append(train(overrides, quiet=True))
+        env = (lambda: gymnasium.make("brittle_env:Brittle-v0")) if "env.given=true" in overrides else None
+        results.append(train(overrides, env=env, quiet=True))
     except RunnerError as error:
         results.append({"exit": error.exit_code, "error": str(error)})
 json.dump(results, open("results.json", "w"))
@@ -96,13 +98,14 @@ def test_a_run_outlives_a_killed_worker_a_killed_driver_and_ctrl_c(loopback):
 
 def test_one_worker_equals_the_plain_run_and_one_that_keeps_dying_ends_it(loopback):
     alone = "distributed=sync distributed.workers=1"
-    plain, one, dying = train_each(
+    plain, one, given, dying = train_each(
         loopback,
         "total_steps=777 buffer=prioritized",
         f"total_steps=777 buffer=prioritized {alone}",
+        f"total_steps=777 buffer=prioritized {alone} env.given=true",
         f"+env.kwargs.fault=die distributed.max_restarts=1 {alone}",
     )
-    assert one["weights_sha256"] == plain["weights_sha256"]
+    assert one["weights_sha256"] == given["weights_sha256"] == plain["weights_sha256"]
     assert dying["exit"] == 1
     assert "Worker 0 died. It has died 2 time(s)" in dying["error"]
     assert not loopback.processes()

@@ -167,7 +167,10 @@ def test_mixed_precision_points_the_same_way():
     assert torch.cosine_similarity(half.flat, full.flat, dim=0) > 0.99
 
 
-@pytest.mark.parametrize(("options", "setting"), [("buffer=[prioritized,nstep]", "auto"), ("agent=c51", "true")])
+@pytest.mark.parametrize(
+    ("options", "setting"),
+    [("buffer=[prioritized,nstep]", "auto"), pytest.param("agent=c51", "true", marks=pytest.mark.slow)],
+)
 def test_a_short_run_ends_where_the_plain_one_does_and_resumes_exactly(tmp_path, options, setting):
     common = [*GYM, options, "network.hidden=[16]", "agent.learning_starts=100", "eval.episodes=0"]
     runs = {

@@ -34,7 +34,7 @@ SCENES = {
 }
 
 
-@pytest.mark.parametrize("scene", SCENES)
+@pytest.mark.parametrize("scene", [*list(SCENES)[:-1], pytest.param("learned_her", marks=pytest.mark.slow)])
 def test_signals_at_random_moments(tmp_path, scene):
     envs, steps, options = SCENES[scene]
     options = f"{options} num_envs={envs} total_steps={steps} checkpoint.every={steps // 10} eval.every={steps // 3}"
