@@ -15,14 +15,14 @@ Each row is `dqn-run` with the overrides shown and seeds from 0 up. Settings wer
 that the Atari recipe was tuned on seed 0. A cell has the median, and then each seed's value. Curves show each seed's
 periodic evaluations.
 
-The machine had {hardware}.
+Each run had {hardware}; `benchmarks/results.jsonl` says which.
 Times are training time on one thread, with other runs beside it. They show what a run costs;
 [benchmarks.md](benchmarks.md) has the speed of a run that has the machine to itself.
 """
 
 
 def write_page(page: Path, records: list[Record]) -> None:
-    sections = [INTRODUCTION.format(hardware=" and ".join(sorted({record.hardware for record in records})))]
+    sections = [INTRODUCTION.format(hardware=" or ".join(sorted({record.hardware for record in records})))]
     for table in TABLES:
         runs = {
             row.name: [run for run in records if run.row == row.name and run.seed < row.seeds] for row in table.rows

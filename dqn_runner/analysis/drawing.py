@@ -60,7 +60,8 @@ def draw_curve(axes: Axes, curve: Curve, colour: str, **line: Any) -> None:
     axes.fill_between(steps, mean - error, mean + error, color=colour, alpha=0.2, linewidth=0)
     if not complete.all():
         axes.plot(steps, mean, color=colour, linestyle=":")
-    line |= {"marker": "o", "markevery": None} if complete.sum() == 1 else {}
+    if (complete & np.isfinite(steps)).sum() <= 1:  # no line to space markers along
+        line |= {"marker": "o", "markevery": None}
     axes.plot(steps, np.where(complete, mean, np.nan), color=colour, **line)
 
 

@@ -96,6 +96,7 @@ def test_a_run_outlives_a_killed_worker_a_killed_driver_and_ctrl_c(loopback):
     assert steps == sorted(set(steps))
 
 
+@pytest.mark.slow
 def test_one_worker_equals_the_plain_run_and_one_that_keeps_dying_ends_it(loopback):
     alone = "distributed=sync distributed.workers=1"
     plain, one, given, dying = train_each(

@@ -182,6 +182,7 @@ def test_a_preempted_submitit_job_saves_and_continues(work, unbroken):
     assert f"Resumed at step {saved} " in (work.path / "sweep/0/run.log").read_text()
 
 
+@pytest.mark.slow
 def test_a_stopped_search_resumes_to_the_same_trials(work):
     driver, jobs = work.start_and_catch(*SEARCH, "hydra.sweeper.n_trials=2", "hydra.sweep.dir=broken", jobs=2)
     driver.terminate()
@@ -199,11 +200,13 @@ def test_a_stopped_search_resumes_to_the_same_trials(work):
     assert f"Best: job {scores.index(max(scores))}," in out
 
 
+@pytest.mark.slow
 def test_failed_trials_do_not_stop_a_search(work):
     args = ["-m", *SMALL, "hydra/sweeper=optuna", "env.kwargs.fault=raise", "seed=range(9)", "hydra.sweeper.n_trials=2"]
     assert "0 of 2 jobs finished, 2 failed" in work.run(*args, status=1)[0]
 
 
+@pytest.mark.slow
 def test_callbacks_run_in_each_job(work):
     callback = "callbacks=[{_target_:faulty_env.StopEarly}]"
     work.run("-m", *SMALL, "seed=1,2", "agent=munchausen", callback, *PARALLEL, "hydra.sweep.dir=sweep")

@@ -34,7 +34,7 @@ SCENES = {
 }
 
 
-@pytest.mark.parametrize("scene", [*list(SCENES)[:-1], pytest.param("learned_her", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("scene", [pytest.param(name, marks=[pytest.mark.slow] * ("her" in name)) for name in SCENES])
 def test_signals_at_random_moments(tmp_path, scene):
     envs, steps, options = SCENES[scene]
     options = f"{options} num_envs={envs} total_steps={steps} checkpoint.every={steps // 10} eval.every={steps // 3}"
