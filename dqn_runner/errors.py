@@ -89,6 +89,11 @@ def caution(message: str) -> None:
     warnings.warn(message, RunWarning, stacklevel=2)
 
 
+def printable(text: str) -> str:
+    """Spell out control characters, which would steer a terminal or break an SVG file."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
 def brief(error: BaseException) -> str:
     """An exception on one line."""
     return " ".join((str(error) if isinstance(error, RunnerError) else f"{type(error).__name__}: {error}").split())

@@ -114,3 +114,11 @@ def signalling(number, call, evaluating=False):
 def stopped(call, evaluating=False):
     with signalling(signal.SIGINT, call, evaluating), pytest.raises(Interrupted):
         yield
+
+
+def assert_resumes_exactly(folder, options, stop_at):
+    run(folder / "whole", options)
+    with stopped(stop_at):
+        run(folder / "cut", options)
+    resume(folder / "cut")
+    assert_same_run(folder / "cut", folder / "whole")

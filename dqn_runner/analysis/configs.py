@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from dqn_runner.analysis.text import as_typed, printable
+from dqn_runner.analysis.text import as_typed
 from dqn_runner.config.schema import BUFFER_OPTIONS
+from dqn_runner.errors import printable
 
 GROUPS = ("preset", "agent", "buffer", "network", "optimizer", "exploration", "distributed", "env")
 """Config groups, with those that bring others along first."""

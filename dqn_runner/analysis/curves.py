@@ -31,7 +31,7 @@ class TaskCurves:
     def __init__(self, task: Ranking, metric: Metric) -> None:
         self.title, self.name = task.title, metric.name
         self.logs: dict[Setting, dict[Run, Series]] = {}
-        self._clock, self.by_steps = cache(read_clock), cache(self._by_steps)
+        self.by_steps, self.by_seconds = cache(self._by_steps), cache(self._by_seconds)
         for name in dict.fromkeys([metric.name, EVALUATION, TRAINING]):
             logs = {
                 row.setting: {
@@ -48,10 +48,10 @@ class TaskCurves:
     def _by_steps(self, setting: Setting) -> Curve:
         return average(list(self.logs[setting].values()))
 
-    def by_seconds(self, setting: Setting) -> Curve:
+    def _by_seconds(self, setting: Setting) -> Curve:
         """The same points, each at the mean time that the runs took to reach its step."""
         curve = self.by_steps(setting)
-        seconds = [np.interp(curve.steps, *self._clock(run), right=np.nan) for run in self.logs[setting]]
+        seconds = [np.interp(curve.steps, *read_clock(run), right=np.nan) for run in self.logs[setting]]
         return curve._replace(steps=np.ma.masked_invalid(seconds).mean(axis=0).filled(np.nan))
 
 

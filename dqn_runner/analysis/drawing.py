@@ -16,7 +16,7 @@ from dqn_runner.analysis.curves import Curve
 from dqn_runner.analysis.metrics import EVALUATION, TRAINING
 from dqn_runner.analysis.ranking import Ranking
 from dqn_runner.analysis.settings import Setting
-from dqn_runner.analysis.text import printable
+from dqn_runner.errors import printable
 
 # Petroff's ten colours, which stay apart under colour blindness.
 COLOURS = (

@@ -9,8 +9,7 @@ from dqn_runner.analysis.paper import paper_figures
 from dqn_runner.analysis.plots import draw_plots
 from dqn_runner.analysis.records import as_csv, curves_csv
 from dqn_runner.analysis.report import Report
-from dqn_runner.analysis.text import printable
-from dqn_runner.errors import InputError
+from dqn_runner.errors import InputError, printable
 
 
 def write_files(report: Report, folder: Path) -> list[str]:

@@ -1,13 +1,13 @@
 """`--label OVERRIDES=NAME`: the user's own names for settings, and their order."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from dqn_runner.analysis.configs import setting_values
 from dqn_runner.analysis.settings import Setting
-from dqn_runner.analysis.text import listed, printable
-from dqn_runner.errors import InputError
+from dqn_runner.analysis.text import listed
+from dqn_runner.errors import InputError, printable
 
 _OVERRIDE = re.compile(r"""[+~]*([^\s=]+)=((?:'[^']*'|\[[^\]]*\]|[^\s=])+)""")
 
@@ -16,12 +16,13 @@ def with_labels(settings: Sequence[Setting], labels: Sequence[str]) -> list[Sett
     """The labelled settings in the labels' order, and then the others."""
     named: dict[Setting, str] = {}
     for label in labels:
-        found = [(each, name) for overrides, name in _readings(label) for each in _meant(overrides, settings)]
+        overrides, name = _read(label)
+        found = [] if overrides is None else _meant(overrides, settings)
         if len(found) != 1:
             fault = "fits more than one setting" if found else "fits no setting"
-            choices = listed((each.name for each in [each for each, _ in found] or settings), 10)
+            choices = listed((each.name for each in found or settings), 10)
             raise InputError(printable(f"--label '{label}' {fault}. Write OVERRIDES=NAME, with one of: {choices}."))
-        setting, name = found[0]
+        (setting,) = found
         if setting in named or name in named.values():
             raise InputError(printable(f"--label '{label}' repeats an earlier label's setting or name. Keep one."))
         named[setting] = name
@@ -29,13 +30,13 @@ def with_labels(settings: Sequence[Setting], labels: Sequence[str]) -> list[Sett
     return labelled + [setting for setting in settings if setting not in named]
 
 
-def _readings(label: str) -> Iterator[tuple[dict[str, str], str]]:
+def _read(label: str) -> tuple[dict[str, str] | None, str]:
     """The name starts after the first "=" that ends whole overrides, and may itself hold more."""
     for place in (found.start() for found in re.finditer("=", label)):
         left, name = label[:place].strip(), label[place + 1 :].strip()
         if name and (left in ("", "baseline") or not _OVERRIDE.sub("", left).strip()):
-            yield dict(_OVERRIDE.findall(left)), name
-            return
+            return dict(_OVERRIDE.findall(left)), name
+    return None, ""
 
 
 def _meant(overrides: dict[str, str], settings: Sequence[Setting]) -> list[Setting]:

@@ -9,8 +9,7 @@ import numpy as np
 
 from dqn_runner.analysis.logs import logged_names, read_series
 from dqn_runner.analysis.runs import Run
-from dqn_runner.analysis.text import printable
-from dqn_runner.errors import InputError, did_you_mean
+from dqn_runner.errors import InputError, did_you_mean, printable
 
 EVALUATION = "eval_return_mean"
 TRAINING = "episode_return"

@@ -12,7 +12,7 @@ import numpy as np
 from dqn_runner.analysis.curves import TaskCurves
 from dqn_runner.analysis.ranking import Ranking, Row
 from dqn_runner.analysis.report import Report
-from dqn_runner.analysis.text import printable
+from dqn_runner.errors import printable
 
 
 def as_json(report: Report) -> str:

@@ -13,7 +13,7 @@ from dqn_runner.analysis.ranking import Ranking, Verdict, rank_task
 from dqn_runner.analysis.runs import load_runs
 from dqn_runner.analysis.samples import Sample, take_samples
 from dqn_runner.analysis.settings import Setting, group_settings
-from dqn_runner.analysis.text import printable
+from dqn_runner.errors import printable
 
 _FEW_SEEDS = 5
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import yaml
 
-from dqn_runner.analysis.text import as_typed, counted, listed, printable
+from dqn_runner.analysis.text import as_typed, counted, listed
 from dqn_runner.config import limits
 from dqn_runner.config.schema import FORMAT_VERSION
-from dqn_runner.errors import InputError
+from dqn_runner.errors import InputError, printable
 from dqn_runner.storage.finding import marks_a_run, walk
 
 

@@ -12,9 +12,9 @@ from typing import TypeVar
 
 from dqn_runner.analysis.configs import GROUPS, setting_values
 from dqn_runner.analysis.runs import Run
-from dqn_runner.analysis.text import printable
 from dqn_runner.config import builtin
 from dqn_runner.config.schema import Config
+from dqn_runner.errors import printable
 
 Label = frozenset[tuple[str, str]]
 _Key = TypeVar("_Key", bound=Hashable)

@@ -4,12 +4,9 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from dqn_runner.errors import printable
+
 _BARE = re.compile(r"(?!(?:null|true|false|nan|inf)$)(?:[^\W\d]|/)[\w./:@+-]*", re.IGNORECASE)
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, which would steer a terminal or break an SVG file."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def as_typed(value: Any) -> str:

@@ -13,8 +13,8 @@ from dqn_runner.analysis.metrics import EVALUATION
 from dqn_runner.analysis.records import as_json
 from dqn_runner.analysis.report import build_report
 from dqn_runner.analysis.terminal import print_notes, print_report
-from dqn_runner.analysis.text import printable
 from dqn_runner.cli.guard import guarded
+from dqn_runner.errors import printable
 
 _PIPED_WIDTH = 200
 

@@ -63,10 +63,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _mode(library: Library, texts: Sequence[str]) -> str | None:
     """`hydra.mode`, which a file that one of the choices brings in may set."""
-    from dqn_runner.sweeps.axes import first_of
-
     if not (library.files.config_dirs or library.files.primary or any(is_hydras(split(text)[1]) for text in texts)):
         return None
+
+    from dqn_runner.sweeps.axes import first_of
+
     return library.select(parse(first_of(text, library) for text in texts)).data["hydra"]["mode"]
 
 

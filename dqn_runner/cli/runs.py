@@ -7,9 +7,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from dqn_runner.analysis.text import printable
 from dqn_runner.cli.guard import guarded
-from dqn_runner.errors import InputError, warn
+from dqn_runner.errors import InputError, printable, warn
 from dqn_runner.storage.files import as_json
 from dqn_runner.storage.finding import last_written, marks_a_run, walk
 from dqn_runner.storage.folder import RunFolder

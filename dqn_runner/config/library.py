@@ -21,11 +21,10 @@ from omegaconf.errors import OmegaConfBaseException
 
 from dqn_runner.config import source
 from dqn_runner.config.files import Files
-from dqn_runner.config.keys import COMBINING, GROUPS, flatten, schema_keys, within
+from dqn_runner.config.keys import COMBINING, GROUPS, OUR_GROUPS, flatten, schema_keys, within
 from dqn_runner.config.overrides import Override, is_hydras, spelled
 from dqn_runner.errors import InputError, did_you_mean
 
-_PLUGIN_GROUPS = ("hydra/launcher", "hydra/sweeper", "hydra/sweeper/sampler")
 _FEW = 4  # selections, up to which composing each whole is the quicker way
 _PER_COMMAND = re.compile(r"\$\{(?:now:([^${}]*)|token:)\}")
 
@@ -124,11 +123,9 @@ class Library:
     def _checked(self, choice: Override, choices: Sequence[Override]) -> str:
         """`choice` as Hydra should see it."""
         group, names = choice.key.partition("@")[0], option_names(choice)
-        ours = group in (*GROUPS, *_PLUGIN_GROUPS)
+        ours = group in OUR_GROUPS
         if not (ours or group == "hydra/callbacks" or self.options(group)):
-            raise InputError(
-                f"{choice.text}: there is no group {group}.{did_you_mean(group, [*GROUPS, *_PLUGIN_GROUPS])}"
-            )
+            raise InputError(f"{choice.text}: there is no group {group}.{did_you_mean(group, OUR_GROUPS)}")
         if choice.removes and ours:
             raise InputError(f"{choice.text}: it cannot be removed. Choose one of {', '.join(self.options(group))}.")
         if choice.removes or (choice.value is None and not ours):
@@ -171,9 +168,8 @@ class Library:
 
     def _with_plus_signs(self, loader: ConfigLoader, name: str, texts: list[str]) -> list[str]:
         """Hydra wants a "+" before a group that no defaults list names, and none before one that is named."""
-        known = (*GROUPS, *_PLUGIN_GROUPS)
         groups = [text.partition("=")[0] for text in texts if not text.startswith(("~", "+", "hydra."))]
-        own = [group for group in groups if group not in known]
+        own = [group for group in groups if group not in OUR_GROUPS]
         for _ in own:  # each one that is added may name more
             settled = [text for text in texts if text.partition("=")[0] not in own and not text.startswith("~")]
             try:

@@ -23,10 +23,9 @@ from omegaconf import OmegaConf
 
 from dqn_runner.config import builtin
 from dqn_runner.config.files import SUFFIXES, Files, read_yaml
-from dqn_runner.config.keys import GROUPS
+from dqn_runner.config.keys import OUR_GROUPS
 
 _BUILTIN = "built-in"  # conf/config.yaml, under a name that no file of the user's has
-_CHOSEN_ALREADY = (*GROUPS, "hydra/launcher", "hydra/sweeper", "hydra/sweeper/sampler")
 _FILES: ContextVar[Files | None] = ContextVar("files", default=None)
 
 
@@ -94,7 +93,7 @@ def _on_top_of_builtin(defaults: list[Any]) -> tuple[list[Any], list[Any]]:
     for entry in defaults:
         key, option = next(iter(entry.items())) if isinstance(entry, dict) and len(entry) == 1 else ("", None)
         group = str(key).removeprefix("override ").lstrip("/")
-        if group in _CHOSEN_ALREADY or str(key).startswith("override "):
+        if group in OUR_GROUPS or str(key).startswith("override "):
             overrides.append({f"override /{group}": option})
         elif entry not in ("config", "/config"):
             entries.append(entry)

@@ -29,12 +29,12 @@ class Layout(NamedTuple):
 def action_layout(space: gym.Space, cfg: EnvConfig) -> Layout:
     if cfg.actions is not None and cfg.action_bins:
         raise InputError("env.actions and env.action_bins are two ways to list the actions. Keep one.")
-    if cfg.action_bins and not any(isinstance(leaf, spaces.Box) for leaf in _leaves(space)):
+    if cfg.action_bins and not any(isinstance(leaf, spaces.Box) for leaf in parts_of(space)):
         raise InputError(f"env.action_bins cuts up a Box, but {cfg.id} takes {space}. Leave it out.")
     if cfg.actions is not None:
         rows = [_fitted(space, action, f"env.actions[{i}]") for i, action in enumerate(cfg.actions)]
         return Layout((len(rows),), table=json.dumps(rows))
-    count = prod(len(axis) for leaf in _leaves(space) for axis in _axes(leaf, cfg))
+    count = prod(len(axis) for leaf in parts_of(space) for axis in _axes(leaf, cfg))
     if count > limits.ACTIONS:
         fewer = "Lower env.action_bins, or list" if cfg.action_bins else "List"
         raise InputError(
@@ -81,10 +81,10 @@ def numbers_of(action: Any) -> np.ndarray:
     return np.ravel(list(action.encode()) if isinstance(action, str) else action)
 
 
-def _leaves(space: gym.Space) -> Iterator[gym.Space]:
+def parts_of(space: gym.Space) -> Iterator[gym.Space]:
     if isinstance(space, spaces.Dict | spaces.Tuple):
         for child in space.values() if isinstance(space, spaces.Dict) else space.spaces:
-            yield from _leaves(child)
+            yield from parts_of(child)
     else:
         yield space
 

@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from dqn_runner.config import limits
+from dqn_runner.envs.actions import parts_of
 from dqn_runner.envs.layers import chain, is_a
 from dqn_runner.envs.spec import Field
 from dqn_runner.errors import InputError
@@ -147,11 +148,7 @@ class Box:
 
 
 def _boxes(space: gym.Space) -> Iterator[spaces.Box]:
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        for child in space.values() if isinstance(space, spaces.Dict) else space.spaces:
-            yield from _boxes(child)
-    elif isinstance(space, spaces.Box) and 0 not in space.shape:
-        yield space
+    return (part for part in parts_of(space) if isinstance(part, spaces.Box) and 0 not in part.shape)
 
 
 def _is_picture(space: spaces.Box) -> bool:

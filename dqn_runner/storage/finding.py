@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from dqn_runner.errors import InputError
+from dqn_runner.errors import InputError, printable
 
 _RUN_FILES = {"config.yaml", "summary.json", "metrics.jsonl"}
 _RUN_SUBFOLDERS = {"checkpoints", "tensorboard"}
@@ -16,7 +16,7 @@ def walk(paths: Sequence[Path]) -> Iterator[tuple[Path, set[str]]]:
     for path in paths:
         if not os.path.exists(path):  # noqa: PTH110  (Path.exists raises on a name that is too long or forbidden)
             raise InputError(
-                f"{repr(str(path))[1:-1]} does not exist. Name a run folder, a sweep folder or one above them."
+                f"{printable(str(path))} does not exist. Name a run folder, a sweep folder or one above them."
             )
         for name, subfolders, files in os.walk(path, followlinks=True):
             folder = Path(name)

@@ -12,6 +12,7 @@ from hydra.core.utils import JobReturn, JobStatus
 from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig, OmegaConf
 
+from dqn_runner.config.overrides import is_hydras
 from dqn_runner.errors import RunError, warn
 from dqn_runner.storage.folder import RunFolder
 from dqn_runner.storage.manifest import Job, is_sweep
@@ -76,7 +77,7 @@ def launch(job_overrides: Sequence[Sequence[str]]) -> list[JobReturn]:
     """One batch of another author's sweeper. Its jobs join the manifest, so `resume=SWEEP` finishes them."""
     current = _SWEEP.get()
     plan, manifest = current.plan, current.plan.manifest
-    fixed = [text for text in manifest.overrides if text.lstrip("+").startswith(("hydra.", "hydra/"))]
+    fixed = [text for text in manifest.overrides if is_hydras(text.lstrip("+"))]
     jobs = [
         plan.job([*map(_as_typed, texts), *fixed], len(manifest.jobs) + i, []) for i, texts in enumerate(job_overrides)
     ]

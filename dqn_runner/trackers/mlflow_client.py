@@ -27,7 +27,7 @@ class Tracker:
         with FileLock(Path(tempfile.gettempdir(), f"dqn-runner-mlflow-{getpass.getuser()}.lock"), timeout=300):
             self._client = MlflowClient(tracker.uri)
             run = self._earlier(run_id) or self._new()
-        self.id, self._step = run.info.run_id, 0
+        self.id = run.info.run_id
         self._client.update_run(self.id, status="RUNNING", name=subject.name)
         settings = {_key(key): str(value)[:5000] for key, value in flatten(subject.config.to_dict()).items()}
         first = run.data.params  # they cannot change, so a resume's changes are tags

@@ -27,7 +27,7 @@ class Tracker:
             allow_val_change=True,
             settings=wandb.Settings(console="off"),
         )
-        # W&B's own step keeps one value for each name, and several envs may end an episode at once.
+        # W&B's own step only rises, and a clip or a resumed run may come with an earlier env step.
         self._run.define_metric("step")
         self._run.define_metric("*", step_metric="step")
 

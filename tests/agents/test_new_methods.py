@@ -10,7 +10,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from run_tools import advance, assert_same_run, compose, resume, run, series, stopped
+from run_tools import advance, assert_resumes_exactly, compose, run, series
 
 from dqn_runner import extend, load_policy
 from dqn_runner.config import builtin
@@ -126,11 +126,7 @@ def test_pqn_sees_each_step_once_an_epoch_with_targets_from_before_any_update(bu
 @pytest.mark.parametrize("name", NEW)
 def test_it_resumes_exactly(tmp_path, name, exploration):
     options = f"agent={name} {SMALL[name]} exploration={exploration}"
-    run(tmp_path / "whole", options)
-    with stopped(31):
-        run(tmp_path / "cut", options)
-    resume(tmp_path / "cut")
-    assert_same_run(tmp_path / "cut", tmp_path / "whole")
+    assert_resumes_exactly(tmp_path, options, stop_at=31)
 
 
 @pytest.mark.parametrize("name", NEW)

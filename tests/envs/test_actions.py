@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from envs_for_tests import assert_same, env_config
 from gymnasium import spaces
-from run_tools import assert_same_run, resume, run, stopped
+from run_tools import assert_resumes_exactly, run
 
 from dqn_runner import load_policy, train
 from dqn_runner.cli import evaluate
@@ -81,11 +81,7 @@ def test_an_old_env_keeps_its_kind_of_end_and_resumes(tmp_path, name, truncated)
     ended = [step for _ in range(9) for step in pool.step([0]) if step.episode]
     assert {(step.episode.truncated, step.terminal) for step in ended} == {(truncated, not truncated)}
     options = f"env.id=old_gym_envs:{name}-v0 env.legacy=true"
-    run(tmp_path / "whole", options)
-    with stopped(33):
-        run(tmp_path / "cut", options)
-    resume(tmp_path / "cut")
-    assert_same_run(tmp_path / "cut", tmp_path / "whole")
+    assert_resumes_exactly(tmp_path, options, stop_at=33)
 
 
 def test_an_old_id_names_the_key():
