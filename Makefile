@@ -21,7 +21,7 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: .venv/.bench
+bench: .venv/.bench .venv/.rejax
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 results: .venv/.dev
@@ -39,3 +39,10 @@ $(BIN)/python:
 	$(INSTALL) --editable '.[$*]'
 	$(COMPILE)
 	touch $@ .venv/.run
+
+# Gymnax asks for an older JAX and Gymnasium than it needs, so Rejax has an environment of its own.
+.venv/.rejax: | $(BIN)/python
+	$(PYTHON) -m venv .venv/rejax
+	.venv/rejax/bin/pip install --quiet jax==0.10.2 flax optax distrax chex gymnasium matplotlib seaborn
+	.venv/rejax/bin/pip install --quiet --no-deps rejax==0.1.3 gymnax==0.0.9
+	touch $@

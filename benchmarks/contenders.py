@@ -1,51 +1,63 @@
-"""One timed training run of each library, on the same workload. Each returns its steps/s and its gradient steps."""
+"""One timed training run of one library. Each function returns its seconds of training and its gradient steps.
 
+    python -m benchmarks.contenders LIBRARY WORKLOAD_AS_JSON ARGUMENT
+
+Libraries are imported late: Rejax has an environment of its own, which holds none of the others.
+"""
+
+import json
+import os
+import sys
 import tempfile
 import time
-from dataclasses import dataclass
 from typing import Any
 
-LR, GAMMA, EPSILON, TARGET_EVERY, CAPACITY, CLIP = 1e-4, 0.99, 0.05, 1024, 100_000, 10
+from benchmarks.workloads import CAPACITY, CLIP, EPSILON, GAMMA, LR, TARGET_EVERY, Workload
 
 
-@dataclass(frozen=True)
-class Workload:
-    """Plain DQN with Adam, the Huber loss and one env. Epsilon is low throughout, so nearly every step runs the net."""
-
-    title: str
-    env: str
-    hidden: tuple[int, ...]
-    batch: int
-    train_every: int
-    updates: int
-    warm_up: int
-    steps: int
-
-    @property
-    def gradient_steps(self) -> int:
-        return (self.steps - self.warm_up) // self.train_every * self.updates
-
-    def overrides(self) -> list[str]:
-        return (
-            f"env={self.env} total_steps={self.steps} num_envs=1 device=cpu eval.episodes=0 checkpoint.every=0 "
-            f"network.hidden=[{','.join(map(str, self.hidden))}] network.dueling=false buffer.capacity={CAPACITY} "
-            f"optimizer.lr={LR} optimizer.eps=1e-8 optimizer.schedule.name=constant exploration=constant "
-            f"exploration.start={EPSILON} agent.gamma={GAMMA} agent.batch_size={self.batch} agent.double=false "
-            f"agent.learning_starts={self.warm_up} agent.train_every={self.train_every} agent.updates={self.updates} "
-            f"agent.target_every={TARGET_EVERY} agent.loss=huber agent.max_grad_norm={CLIP}"
-        ).split()
-
-
-def dqn_runner(workload: Workload, *extra: str) -> tuple[float, int]:
+def dqn_runner(workload: Workload, options: str = "") -> tuple[float, int]:
     """The summary's own figure, which includes logging and the closing checkpoint."""
     from dqn_runner import train
 
     with tempfile.TemporaryDirectory() as folder:
-        summary = train([*workload.overrides(), *extra, f"run_dir={folder}"], quiet=True)
-    return summary["steps_per_second"], summary["updates"]
+        summary = train([*workload.overrides(options), f"run_dir={folder}"], quiet=True)
+    return summary["train_seconds"], summary["updates"]
 
 
-def stable_baselines3(workload: Workload, threads: int) -> tuple[float, int]:
+def rejax(workload: Workload, _: object = None) -> tuple[float, int]:
+    """Its whole loop and its own CartPole, compiled by JAX. It updates after each step of its envs, so it gets four."""
+    import jax
+    from flax import linen
+    from rejax import DQN, PQN
+
+    common = {"env": "CartPole-v1", "total_timesteps": workload.steps, "eval_freq": workload.steps}
+    common |= {"learning_rate": LR, "gamma": GAMMA, "max_grad_norm": CLIP, "eps_start": EPSILON, "eps_end": EPSILON}
+    if workload.rollouts:
+        algorithm = PQN.create(**common, num_envs=32, num_steps=64, num_epochs=4, num_minibatches=16)
+    else:
+        algorithm = DQN.create(
+            **common,
+            agent_kwargs={"activation": "relu"},
+            num_envs=workload.train_every,
+            num_epochs=workload.updates,
+            buffer_size=CAPACITY,
+            fill_buffer=workload.warm_up - 1,
+            batch_size=workload.batch,
+            target_update_freq=TARGET_EVERY,
+            ddqn=False,
+        )
+        if workload.layer_norm:
+            agent = algorithm.agent.clone(activation=lambda x: linen.relu(linen.LayerNorm()(x)))
+            algorithm = algorithm.replace(agent=agent)
+    algorithm = algorithm.replace(eval_callback=lambda *_: (), skip_initial_evaluation=True)
+    key = jax.random.PRNGKey(0)
+    train = jax.jit(algorithm.train).lower(key).compile()
+    started = time.perf_counter()
+    state, _ = jax.block_until_ready(train(key))
+    return time.perf_counter() - started, int(state.q_ts.step)
+
+
+def stable_baselines3(workload: Workload, threads: int, device: str = "cpu") -> tuple[float, int]:
     import ale_py  # noqa: F401  (registers the games)
     import torch
     from stable_baselines3 import DQN
@@ -69,12 +81,12 @@ def stable_baselines3(workload: Workload, threads: int) -> tuple[float, int]:
         exploration_final_eps=EPSILON,
         max_grad_norm=CLIP,
         policy_kwargs=None if atari else {"net_arch": list(workload.hidden)},  # its default CNN is the Nature network
-        device="cpu",
+        device=device,
         seed=0,
     )
     started = time.perf_counter()
     model.learn(workload.steps)
-    return workload.steps / (time.perf_counter() - started), model._n_updates
+    return time.perf_counter() - started, model._n_updates
 
 
 def tianshou(workload: Workload, threads: int) -> tuple[float, int]:
@@ -112,4 +124,11 @@ def tianshou(workload: Workload, threads: int) -> tuple[float, int]:
             for _ in range(workload.updates):
                 algorithm.update(buffer, workload.batch)
                 updates += 1
-    return workload.steps / (time.perf_counter() - started), updates
+    return time.perf_counter() - started, updates
+
+
+if __name__ == "__main__":
+    library, workload = globals()[sys.argv[1]], Workload(**json.loads(sys.argv[2]))
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: workload.cores])
+    print(json.dumps(library(workload, *json.loads(sys.argv[3]))))

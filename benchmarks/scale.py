@@ -8,7 +8,7 @@ from typing import Any
 
 import psutil
 
-from benchmarks.contenders import Workload
+from benchmarks.workloads import Workload
 
 SMALL, LARGE, BOTH = 100_000, 1_000_000, "[prioritized,nstep]"
 
@@ -53,7 +53,7 @@ def measure(workload: Workload, rounds: int) -> str:
                 started = time.perf_counter()
                 trainer.advance(trainer.step + steps, Stop())
                 measured.append(time.perf_counter() - started)
-    lines = [f"\n{workload.title}, with a full replay: median steps/s, its share of the first row's, memory"]
+    lines = [f"\n{workload.env}, with a full replay: median steps/s, its share of the first row's, memory"]
     for (buffer, capacity), (_, memory), measured in zip(cases, filled, seconds, strict=True):
         share = median(first / own for first, own in zip(seconds[0], measured, strict=True))
         figures = f"{steps / median(measured):8,.0f} {share:7.1%} {memory / 1e6:8,.0f} MB"

@@ -1,74 +1,86 @@
-"""Steps/s beside Stable-Baselines3 and Tianshou, and what each option costs. Run it on an idle machine.
+"""Steps/s beside Rejax, Stable-Baselines3 and Tianshou, and what each option costs. Run it on an idle machine.
 
-    python -m benchmarks.speed [--rounds N] [small] [wide] [atari] [scale] [startup]
+    python -m benchmarks.speed [--rounds N] [--rejax PYTHON] [--against CHECKOUT] [PART...]
 
-The contenders take turns, each run in a new process, and each is checked to have made every gradient step.
+The parts are small, pqn, wide, atari, scale and startup. The contenders take turns, each run in a new process, and each
+is checked to have made every gradient step.
 """
 
 import argparse
-import multiprocessing
+import json
+import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
-from benchmarks import scale
-from benchmarks.contenders import Workload, dqn_runner, stable_baselines3, tianshou
 from benchmarks.hardware import hardware
+from benchmarks.workloads import ATARI, PARTS, SMALL, Row, Workload
 
-WORKLOADS = {
-    "small": Workload(
-        "CartPole, MLP 64-64, batch 64, an update every 4 steps", "cartpole", (64, 64), 64, 4, 1, 256, 8192
-    ),
-    "wide": Workload(
-        "CartPole, MLP 256-256, batch 64, 128 updates every 256 steps", "cartpole", (256, 256), 64, 256, 128, 256, 4096
-    ),
-    "atari": Workload(
-        "Breakout, Nature network, batch 32, an update every 4 steps", "breakout", (512,), 32, 4, 1, 64, 768
-    ),
-}
-LONGER = {"small": 8, "wide": 4, "atari": 2}  # ours runs this many times the steps, so that it too runs for seconds
+NAMES = {"rejax": "Rejax", "stable_baselines3": "SB3", "tianshou": "Tianshou", "dqn_runner": "the other checkout"}
+SHORTER = 5  # the slow peers run this share of the steps, which is still seconds
 
 
-def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["dqn_runner.run.session", "stable_baselines3", "tianshou.algorithm"])
-    with ProcessPoolExecutor(1, context) as pool:
-        return pool.submit(function, *arguments).result()
+class Run(NamedTuple):
+    library: str
+    workload: Workload
+    arguments: tuple[Any, ...] = ()
+    python: str = sys.executable
+    checkout: str = ""
+
+    def measure(self) -> tuple[float, float]:
+        """Its steps a second, and the seconds that it spent on all but training."""
+        work = json.dumps(asdict(self.workload)), json.dumps(self.arguments)
+        path = os.pathsep.join(filter(None, [self.checkout, str(Path(__file__).parents[1])]))
+        started = time.perf_counter()
+        command = [self.python, "-P", "-m", "benchmarks.contenders", self.library, *work]
+        done = subprocess.run(command, capture_output=True, text=True, env={**os.environ, "PYTHONPATH": path})
+        if done.returncode:
+            raise SystemExit(f"{self.library} failed:\n{done.stderr}")
+        seconds, updates = json.loads(done.stdout.splitlines()[-1])
+        if updates != self.workload.gradient_steps:
+            raise SystemExit(f"{self.library} made {updates} gradient steps, not {self.workload.gradient_steps}")
+        return self.workload.steps / seconds, time.perf_counter() - started - seconds
+
+
+def peer_runs(peer: str, row: Row, rejax: str) -> list[Run]:
+    """With several cores, a peer runs once for each thread count."""
+    workload = row.workload
+    if peer == "rejax":
+        return [Run(peer, workload, python=rejax)]
+    full = SMALL if workload.hidden == SMALL.hidden else workload
+    short = replace(workload, steps=full.steps // SHORTER // 256 * 256)
+    return [Run(peer, short, (threads,)) for threads in range(1, workload.cores + 1)]
 
 
 def spread(values: list[float], style: str = "{:,.0f}") -> str:
     return f"{style.format(median(values))} ({style.format(min(values))} to {style.format(max(values))})"
 
 
-def compare(name: str, rounds: int) -> None:
-    workload = WORKLOADS[name]
-    ours = replace(workload, steps=workload.steps * LONGER[name])
-    runs: dict[str, tuple[Any, ...]] = {"dqn-runner": (dqn_runner, ours)}
-    runs["dqn-runner compile=false"] = dqn_runner, workload, "compile=false"
-    peers = {"Stable-Baselines3": stable_baselines3} | ({"Tianshou": tianshou} if name == "small" else {})
-    runs |= {f"{peer}, {n} thread(s)": (run, workload, n) for peer, run in peers.items() for n in (1, 2)}
-
-    rates: dict[str, list[float]] = {label: [] for label in runs}
+def compare(rows: list[Row], rounds: int, rejax: str, against: str | None) -> None:
+    table = {}
+    for row in rows:
+        ours = Run("dqn_runner", row.workload, (row.options,))
+        other = [[ours._replace(checkout=against)]] if against else []
+        table[row] = ours, [peer_runs(peer, row, rejax) for peer in row.peers] + other
+    runs = dict.fromkeys(run for ours, peers in table.values() for group in [[ours], *peers] for run in group)
+    rates, start_ups = ({run: [] for run in runs} for _ in range(2))
     for _ in range(rounds):
-        for label, (run, given, *arguments) in runs.items():
-            rate, updates = in_new_process(run, given, *arguments)
-            if updates != given.gradient_steps:
-                raise SystemExit(f"{label} made {updates} gradient steps, not {given.gradient_steps}")
-            rates[label].append(rate)
+        for run in runs:
+            rate, start_up = run.measure()
+            rates[run].append(rate)
+            start_ups[run].append(start_up)
 
-    plain = median(rates["dqn-runner"])
-    print(f"\n{workload.title}: median steps/s (range)")
-    for label, values in rates.items():
-        print(f"  {label:42} {spread(values):32} {median(values) / plain:7.1%} of dqn-runner")
-    for peer in peers:
-        best = max(median(values) for label, values in rates.items() if label.startswith(peer))
-        print(f"  Ratio to {peer} at its better thread count: {plain / best:.2f}x", flush=True)
+    for row, (ours, peers) in table.items():
+        for group in peers:
+            best = max(group, key=lambda run: median(rates[run]))
+            ratio = median(rates[ours]) / median(rates[best])
+            waits = f"{median(start_ups[ours]):.1f} s, {median(start_ups[best]):.1f} s"
+            cells = row.title, spread(rates[ours]), f"{NAMES[best.library]}: {spread(rates[best])}", f"{ratio:.2f}"
+            print("|", " | ".join([*cells, waits]), "|", flush=True)
 
 
 def startup(rounds: int) -> None:
@@ -83,22 +95,26 @@ def startup(rounds: int) -> None:
 
 
 def main() -> None:
-    parts = [*WORKLOADS, "scale", "startup"]
+    parts = [*PARTS, "scale", "startup"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", help="all of them, if none is named")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rejax", default=".venv/rejax/bin/python", help="the Python that has Rejax")
+    parser.add_argument("--against", help="another checkout of this project, to run in the same turns")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(parts):
         parser.error(f"no part is called {', '.join(sorted(unknown))}")
-    print(f"On {hardware()}")
+    print(f"On {hardware()}\n\n| Workload | dqn-runner | Beside | Ratio | Start-up of each |\n|---|---|---|---|---|")
     for part in arguments.parts or parts:
         if part == "startup":
             startup(arguments.rounds)
         elif part == "scale":
-            for name in ("small", "atari"):
-                print(in_new_process(scale.measure, WORKLOADS[name], arguments.rounds), flush=True)
+            from benchmarks import scale
+
+            for workload in (SMALL, ATARI):
+                print(scale.measure(workload, arguments.rounds), flush=True)
         else:
-            compare(part, arguments.rounds)
+            compare(PARTS[part], arguments.rounds, arguments.rejax, arguments.against)
 
 
 if __name__ == "__main__":

@@ -18,10 +18,11 @@ tags: []
 seed: 0
 total_steps: ${tuned:100000}
 num_envs: ${tuned:1}
-device: auto              # auto (CUDA, then MPS, then CPU), cpu, cuda, cuda:N or mps
+device: auto              # auto (CUDA; else MPS for images; else CPU), cpu, cuda, cuda:N or mps
 threads: auto             # auto: one for small networks, else every core
-compile: auto             # auto: compiled kernels on the CPU; true: torch.compile too; false: plain PyTorch
+compile: auto             # auto: compiled kernels on the CPU; true: torch.compile where they end; false: plain PyTorch
 amp: ${tuned:false}       # bfloat16 mixed precision; auto: where the hardware has it
+overlap: auto             # step the envs during updates, and act one round of them late; auto: on screens, on a CPU
 deterministic: false      # exact resume on CUDA, at some cost in speed
 run_dir: null             # null: a new folder under outputs/
 resume: null              # a run folder, one of its checkpoints, or a sweep folder

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 
@@ -13,26 +14,25 @@ from dqn_runner.base.agent import Agent, defined_in
 from dqn_runner.base.stream import Stream
 from dqn_runner.config.schema import Config, NetworkConfig
 from dqn_runner.envs.goals import GoalFunctions
+from dqn_runner.envs.make import is_atari
 from dqn_runner.envs.pool import EnvPool
 from dqn_runner.envs.spaces import tokenize
 from dqn_runner.envs.spec import MISSION, Spec
 from dqn_runner.errors import InputError, caution
-from dqn_runner.kernels import mlp
-from dqn_runner.kernels.adam import KernelAdam
-from dqn_runner.kernels.layers import accelerate
+from dqn_runner.kernels.agents import readout
+from dqn_runner.kernels.paths import Path
 from dqn_runner.learning.actors import Actor, ParameterNoiseActor, SamplingActor
 from dqn_runner.learning.collector import Collector
 from dqn_runner.learning.describer import LearnedDescriber
-from dqn_runner.learning.device import use_amp
-from dqn_runner.learning.gradient import Autograd, Gradient
+from dqn_runner.learning.device import has_screens
 from dqn_runner.learning.learners import Learner, ReplayLearner, RolloutLearner
 from dqn_runner.learning.loop import Loop
 from dqn_runner.learning.methods import make_agent
 from dqn_runner.learning.mistakes import check_values, naming_own_classes
-from dqn_runner.learning.optimizer import Optimizer
+from dqn_runner.learning.overlap import OverlappedLearner
 from dqn_runner.learning.schedules import epsilon_schedule
 from dqn_runner.learning.statistics import InputStatistics
-from dqn_runner.learning.values import TorchValues, Values
+from dqn_runner.learning.values import Values
 from dqn_runner.networks.encoders import CustomEncoder, Encoder
 from dqn_runner.networks.inputs import Scaling
 from dqn_runner.networks.layers import Linear, NoisyLinear
@@ -45,6 +45,8 @@ from dqn_runner.replay.rollout import Rollout
 from dqn_runner.replay.store import Store
 from dqn_runner.system.seeding import derive_seed, seed_globals, stream
 from dqn_runner.system.targets import cannot_build, locate
+
+CPU = torch.device("cpu")
 
 
 def build_pool(config: Config, seed: int, cleanup: ExitStack) -> EnvPool:
@@ -65,18 +67,32 @@ def build_loop(
     """`initialize` may replace the network's first weights, before anything copies them."""
     seed_globals(derive_seed(seed, "network"))
     agent = make_agent(config.agent)
-    network = build_network(config, pool.spec, agent).to(device)
+    network = build_network(config, pool.spec, agent, device)
     _try_out(agent, network, pool.spec)
-    if _kernels(config, device) and (config.compile == "auto" or _has_pictures(pool.spec)):
-        accelerate(network)
+    path = Path.choose(config, pool.spec, agent, network)
+    path.adapt(network)
     if initialize:
         initialize(network)
-    streams = _seeded_streams(seed, agent, network)
     target = _copy_as_target(network) if agent.uses_target_network else network
-    weights = Weights(network)
-    actor = _build_actor(config, seed, pool.spec, agent, network, weights)
+    acting = _copy_for_acting(network) if overlaps(config, pool.spec, agent, device) else network
+    weights, target_weights = Weights(network), None if target is network else Weights(target)
+    acting_weights = weights if acting is network else Weights(acting)
+    actor = _build_actor(config, seed, pool.spec, path, acting, acting_weights)
     memory = _build_memory(config, seed, pool, agent, network, cleanup)
-    learner = _build_learner(config, seed, pool.spec, agent, memory, network, weights, target)
+    gradient = path.gradient(network, weights, target, target_weights)
+    path.warm_up(gradient, actor.values)
+    streams = _seeded_streams(seed, agent, network, acting)
+
+    parts = config.agent, weights, target_weights, gradient, path.optimizer(weights, gradient)
+    learner: Learner
+    beside = None
+    if isinstance(memory, Rollout):
+        learner = RolloutLearner(memory, agent, stream(seed, "minibatches"), *parts)
+    elif acting is network:
+        learner = ReplayLearner(memory, *parts)
+    else:
+        beside = cleanup.enter_context(ThreadPoolExecutor(1)) if _can_run_beside(config, path) else None
+        learner = OverlappedLearner(acting_weights, beside, memory, *parts)
     preloading = None
     if config.buffer.preload and isinstance(memory, Replay):
         from dqn_runner.traces.preload import preload
@@ -85,12 +101,32 @@ def build_loop(
     statistics = InputStatistics(network)
     if config.network.normalize and not statistics.inputs:
         caution(f"network.normalize has no effect: it standardises vectors, and {config.env.id} observes none.")
-    return Loop(
-        Collector(pool, actor, memory, statistics if statistics.inputs else None), learner, network, streams, preloading
-    )
+    collector = Collector(pool, actor, memory, statistics if statistics.inputs else None)
+    overlap = "; the envs step beside the updates" if beside else ""
+    return Loop(collector, learner, network, streams, preloading, f"{path}{overlap}")
 
 
-def build_network(config: Config, spec: Spec, agent: Agent) -> Network:
+def overlaps(config: Config, spec: Spec, agent: Agent, device: torch.device) -> bool:
+    """`auto` does not depend on the path or on the cores, so that neither changes what a run learns from."""
+    if config.overlap != "auto":
+        return config.overlap
+    alone = config.distributed.name == "none" and device.type == "cpu"
+    return alone and has_screens(spec) and not (agent.uses_rollouts or config.buffer.recurrent)
+
+
+def _can_run_beside(config: Config, path: Path) -> bool:
+    """Whether the two threads would share nothing. Users' code on both sides might, if only a global random stream."""
+    agent, env = path.agent, config.env
+    shared = config.network.normalize and any(field.kind == "vector" for field in path.spec.fields)
+    acts_as_built_in = path.has_whole_network and readout(agent) and defined_in(agent, "draw_attitude") is Agent
+    plays_as_built_in = acts_as_built_in and is_atari(env) and not (env.wrappers or env.train_wrappers)
+    learns_as_built_in = config.agent.target is None and config.network.target is None
+    pays = path.has_whole_network or config.overlap is True  # PyTorch's layers have a use for every thread
+    safe = bool(learns_as_built_in or plays_as_built_in) and not (shared or path.compiled)
+    return safe and pays and torch.get_num_threads() > 1
+
+
+def build_network(config: Config, spec: Spec, agent: Agent, device: torch.device = CPU) -> Network:
     exploration = config.exploration
     core = config.network.core or ("lstm" if config.buffer.recurrent else None)
     layer_norm = config.network.layer_norm or exploration.name == "param_noise"
@@ -110,9 +146,9 @@ def build_network(config: Config, spec: Spec, agent: Agent) -> Network:
             f"exploration={exploration.name} perturbs dense layers, and the head of {config.agent.target} has no "
             "nn.Linear. Set network.hidden, or choose another exploration."
         )
-    if settings.target is None:
+    if settings.target is None and device.type != "mps":  # where that layout is slow
         encoder.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    return network
+    return network.to(device)
 
 
 def _scaling(settings: NetworkConfig) -> Scaling:
@@ -130,10 +166,8 @@ def _own_encoder(settings: NetworkConfig, spec: Spec) -> CustomEncoder:
     return encoder
 
 
-def build_values(config: Config, agent: Agent, network: Network, weights: Weights) -> Values:
-    if _kernels(config, network.device) and mlp.supports(agent, network):
-        return mlp.KernelValues(network, weights, config.network.rescale)
-    return TorchValues(agent, network)
+def build_values(config: Config, spec: Spec, agent: Agent, network: Network) -> Values:
+    return Path.choose(config, spec, agent, network).values(network, Weights(network))
 
 
 def replay_bytes(config: Config, pool: EnvPool, network: Network) -> float:
@@ -151,10 +185,12 @@ def _try_out(agent: Agent, network: Network, spec: Spec) -> None:
             agent.target_needs_squashing(spec.num_actions, network.device, strict=defined_in(agent, "loss") is DQN)
 
 
-def _seeded_streams(seed: int, agent: Agent, network: Network) -> dict[str, Stream]:
+def _seeded_streams(seed: int, agent: Agent, network: Network, acting: Network) -> dict[str, Stream]:
     names = {agent.random_stream: "agent"}
     for name, each in network.streams():
         names.setdefault(each, name)
+    for name, each in acting.streams():
+        names.setdefault(each, f"acting.{name}")
     for each, name in names.items():
         each.rng = stream(seed, "stream", name)
     return {name: each for each, name in names.items()}
@@ -165,6 +201,11 @@ def _copy_as_target(network: Network) -> Network:
     for module in target.resting_modules():
         module.training = False
     return target
+
+
+def _copy_for_acting(network: Network) -> Network:
+    """With random streams of its own, as it runs beside the original."""
+    return copy.deepcopy(network, {id(each): Stream() for _, each in network.streams()})
 
 
 def _build_memory(
@@ -179,41 +220,12 @@ def _build_memory(
     return Replay(config.buffer, pool.spec, config.num_envs, config.agent.gamma, rng, network.state_size, hindsight)
 
 
-def _build_learner(
-    config: Config,
-    seed: int,
-    spec: Spec,
-    agent: Agent,
-    memory: Replay | Rollout,
-    network: Network,
-    weights: Weights,
-    target: Network,
-) -> Learner:
-    device, target_weights = network.device, None if target is network else Weights(target)
-    gradient: Gradient
-    if target_weights and _kernels(config, device) and config.amp is not True and mlp.supports(agent, network):
-        gradient = mlp.KernelGradient(agent, network, weights, target_weights, config.network.rescale)
-    else:
-        amp, compiled = use_amp(config.amp, device), _compiles(config, spec, device)
-        gradient = Autograd(agent, network, target, weights, config.buffer.prioritized, amp, compiled)
-    make_optimizer = (
-        KernelAdam if _kernels(config, device) and config.optimizer.name in ("adam", "adamw") else Optimizer
-    )
-    optimizer = make_optimizer(config.optimizer, config.agent.max_grad_norm, weights.flat, gradient.flat)
-    parts = config.agent, weights, target_weights, gradient, optimizer
-    if isinstance(memory, Replay):
-        return ReplayLearner(memory, *parts)
-    return RolloutLearner(memory, agent, stream(seed, "minibatches"), *parts)
-
-
-def _build_actor(config: Config, seed: int, spec: Spec, agent: Agent, network: Network, weights: Weights) -> Actor:
-    shape = config.num_envs, spec.num_actions, network.state_size
+def _build_actor(config: Config, seed: int, spec: Spec, path: Path, network: Network, weights: Weights) -> Actor:
+    agent, shape = path.agent, (config.num_envs, spec.num_actions, network.state_size)
     common = epsilon_schedule(config.exploration), shape, stream(seed, "exploration")
     if config.exploration.name == "param_noise":
-        return ParameterNoiseActor(agent, partial(TorchValues, agent), *common, network, weights, config.exploration)
-    return (SamplingActor if agent.samples_actions else Actor)(
-        agent, build_values(config, agent, network, weights), *common
-    )
+        return ParameterNoiseActor(agent, path.values, *common, network, weights, config.exploration)
+    return (SamplingActor if agent.samples_actions else Actor)(agent, path.values(network, weights), *common)
 
 
 def _build_hindsight(config: Config, seed: int, spec: Spec, cleanup: ExitStack) -> Callable[[Store], Hindsight] | None:
@@ -244,17 +256,3 @@ def _build_hindsight(config: Config, seed: int, spec: Spec, cleanup: ExitStack) 
         )
     describer = LearnedDescriber(spec, buffer.describer, stream(seed, "describer"))
     return lambda store: MissionHindsight(store, buffer.hindsight, describer)
-
-
-def _kernels(config: Config, device: torch.device) -> bool:
-    return config.compile is not False and device.type == "cpu"
-
-
-def _compiles(config: Config, spec: Spec, device: torch.device) -> bool:
-    """Sequences and text change shape, and would be compiled again each time. On a CPU, pictures have faster paths."""
-    fixed_shapes = not config.buffer.recurrent and all(field.kind != "text" for field in spec.fields)
-    return config.compile is True and fixed_shapes and not (device.type == "cpu" and _has_pictures(spec))
-
-
-def _has_pictures(spec: Spec) -> bool:
-    return any(field.kind == "image" for field in spec.fields)

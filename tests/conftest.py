@@ -2,6 +2,7 @@ import os
 from contextlib import ExitStack
 
 import pytest
+import torch
 
 pytest.register_assert_rewrite("envs_for_tests", "run_tools")
 pytest_plugins = ["loopback"]
@@ -19,10 +20,10 @@ def build():
     def make(*overrides):
         config = compose(*overrides)
         pool = build_pool(config, config.seed, cleanup)
-        trainer = build_loop(config, config.seed, pool, pick_device(config.device), cleanup)
+        trainer = build_loop(config, config.seed, pool, pick_device(config.device, pool.spec), cleanup)
         trainer.start()
         return trainer
 
     with ExitStack() as cleanup:
-        cleanup.enter_context(configured(pick_device("cpu"), 1, False))
+        cleanup.enter_context(configured(torch.device("cpu"), 1, False))
         yield make

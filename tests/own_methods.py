@@ -148,3 +148,32 @@ class Tally(Callback):
 
     def load_state_dict(self, state):
         self.episodes, self.total = state["episodes"], state["total"]
+
+
+class Shifted(DQN):
+    """Changes a method that the loss calls, and not the loss itself."""
+
+    def bootstrap(self, batch):
+        return super().bootstrap(batch) + batch.target_outputs.mean(dim=1) + 1
+
+
+class Consistent(DQN):
+    """Has a gradient through both `outputs` and `online_network`, and changes the outputs in place."""
+
+    def loss(self, batch):
+        batch.outputs.mul_(2)
+        loss, error = super().loss(batch)
+        return loss + (batch.online_network(batch.obs + 0.1) - batch.outputs).square().mean(dim=(1, 2)), error
+
+
+class Stretched(C51):
+    def atoms(self, device):
+        return super().atoms(device) ** 3 / 100
+
+
+class Counting(DQN):
+    calls = 0
+
+    def loss(self, batch):
+        self.calls += 1
+        return *super().loss(batch), {"calls": self.calls}

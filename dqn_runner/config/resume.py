@@ -15,7 +15,7 @@ from dqn_runner.errors import InputError, as_argument
 CHANGEABLE = (
     *("total_steps", "stop_at_return", "objective", "log_every", "eval", "checkpoint", "run_dir", "resume"),
     *("device", "threads", "compile", "amp", "deterministic", "env.parallel", "env.log_info", "distributed.address"),
-    *("env.episodic", "env.check_bounds", "name", "tags", "own_keys", "tracker"),
+    *("overlap", "env.episodic", "env.check_bounds", "name", "tags", "own_keys", "tracker"),
     *("optimizer.lr", "optimizer.weight_decay", "optimizer.schedule", "optimizer.eps", "optimizer.betas"),
     *("optimizer.decay", "exploration.start", "exploration.end", "exploration.steps", "exploration.points"),
     *("exploration.adapt_every", "agent.batch_size", "agent.learning_starts", "agent.train_every", "agent.updates"),

@@ -268,6 +268,7 @@ class Config(Section):
     threads: Annotated[PositiveCount, Field(le=limits.THREADS)] | Literal["auto"]
     compile: bool | Literal["auto"]
     amp: bool | Literal["auto"]
+    overlap: bool | Literal["auto"] = False  # as in runs that were saved without it
     deterministic: bool
     run_dir: PathText | None
     resume: PathText | None

@@ -43,12 +43,12 @@ class Worker:
         def initialize(network: Network) -> None:
             network.load_state_dict({name: torch.tensor(array) for name, array in first.items()})
 
-        seed, device = plan.worker_seed(config, self._index), pick_device(config.device)
+        seed = plan.worker_seed(config, self._index)
         self._round_steps = plan.round_steps(config)
         self._log_every = config.log_every and max(1, config.log_every // config.distributed.workers)
         pool = build_pool(config, seed, self._cleanup)
-        threads = pick_threads(config, pool.spec)
-        self._cleanup.enter_context(configured(device, threads, config.deterministic))
+        device, threads = pick_device(config.device, pool.spec), pick_threads(config, pool.spec)
+        self._cleanup.enter_context(configured(device, threads, config.deterministic, not config.buffer.recurrent))
         self.trainer = build_loop(config, seed, pool, device, self._cleanup, initialize)
         self._network = self.trainer.learner.weights, saved_buffers(self.trainer.network)
         if neighbours > 1:

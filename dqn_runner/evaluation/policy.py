@@ -23,7 +23,6 @@ from dqn_runner.learning.loop import Trainer
 from dqn_runner.learning.methods import make_agent
 from dqn_runner.learning.values import greedy
 from dqn_runner.networks.network import Network
-from dqn_runner.networks.weights import Weights
 from dqn_runner.storage import archive
 from dqn_runner.storage.checkpoints import POLICY, Checkpoints
 from dqn_runner.storage.folder import find_run
@@ -42,8 +41,8 @@ class Policy:
         self.env_function = given.offered()
         self.agent = make_agent(config.agent)
         with torch.random.fork_rng(devices=[]):
-            self.network = build_network(config, spec, self.agent).to(device).eval()
-        self._values = build_values(config, self.agent, self.network, Weights(self.network))
+            self.network = build_network(config, spec, self.agent, device).eval()
+        self._values = build_values(config, spec, self.agent, self.network)
         self._codec, self._stack = Codec(spec), FrameStack(spec, 1)
         self.reset()
 
@@ -101,7 +100,7 @@ def load_policy(
     config, saved = read_policy(run, best, warnings.warn)
     given.check_expected(config.env, env)
     with given.offering(env):
-        return restore_policy(config, saved, pick_device(device), str(run))
+        return restore_policy(config, saved, pick_device(device, Spec.from_dict(saved["spec"])), str(run))
 
 
 def restore_policy(config: Config, saved: Mapping[str, Any], device: torch.device, source: str) -> Policy:

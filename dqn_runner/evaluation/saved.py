@@ -55,7 +55,8 @@ def play(request: Request, notify: Callable[[str], None]) -> dict[str, Any]:
     """The result, as `dqn-eval --json` prints it."""
     trained, saved = read_policy(request.run, request.best, notify)
     config = _amended(trained, request.overrides)
-    spec, device = Spec.from_dict(saved["spec"]), pick_device(config.device)
+    spec = Spec.from_dict(saved["spec"])
+    device = pick_device(config.device, spec)
     # Either kind of noise swaps the action for a random one, so together they are one larger epsilon.
     epsilon = 1 - (1 - config.eval.epsilon) * (1 - request.random_action)
     episodes = config.eval.episodes or DEFAULT_EPISODES

@@ -1,107 +1,128 @@
-"""Stand-ins for the two layers of a convolutional network that PyTorch is slowest at on a CPU."""
+"""A layer as kernels see it, and all that follows its product: the bias, layer norm and ReLU.
 
-from typing import Any
+Kernels work on the very memory of a network's flat weights, so everything else sees an ordinary module.
+"""
+
+from collections.abc import Iterable
 
 import numpy as np
-import torch
-from numba import njit
 from torch import Tensor, nn
 
-from dqn_runner.kernels import patches
-from dqn_runner.networks.encoders import Encoder
-from dqn_runner.networks.inputs import ImageInput
-from dqn_runner.networks.network import Network
+from dqn_runner.kernels.vectors import LANES, load, maximum, splat, store, total, where_positive
+from dqn_runner.networks.weights import Weights
+from dqn_runner.system.compiling import helper
 
-WIDE = 1 << 16  # weights; below this, oneDNN's cost for each call outweighs its speed
+NORM_EPSILON = 1e-5
 
-
-def accelerate(network: Network) -> None:
-    """Swap the stand-ins in. The weights and their names stay as they are."""
-    if isinstance(network.encoder, Encoder):
-        for i, field in enumerate(network.encoder.fields):
-            if field.kind == "image" and field.dtype == "uint8":
-                network.encoder.inputs[i] = source = KernelImageInput(field)
-                if patches.supports(field, part := network.encoder.parts[i]):
-                    part.__class__, part.source, network.encoder.inputs[i] = (
-                        patches.PatchEncoder,
-                        source,
-                        patches.StoredFrames(field),
-                    )
-    if torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX"):
-        for layer in network.dense:
-            if type(layer) is nn.Linear and layer.weight.numel() >= WIDE:
-                layer.__class__ = WideLinear
+# From `weight` on, each is where that parameter starts in the flat weights, or -1.
+LAYER = np.dtype(
+    [
+        (name, np.int64)
+        for name in ("outputs", "inputs", "relu", "weight", "bias", "gain", "shift", "sigma", "bias_sigma")
+    ]
+)
 
 
-class KernelImageInput(ImageInput):
-    """Interleaves, converts and scales in one pass."""
+def layer_table(modules: Iterable[nn.Module], weights: Weights) -> np.ndarray:
+    """A row for each dense or convolutional layer, which takes in the layer norm and the ReLU that follow it."""
+    offsets = {id(parameter): at for parameter, at in zip(weights.parameters, weights.offsets, strict=False)}
 
-    def forward(self, frames: Tensor) -> Tensor:
-        channels, height, width = self.shape
-        planes, half = frames.reshape(len(frames), channels, -1).numpy(), torch.is_autocast_enabled("cpu")
-        images = torch.empty(len(frames), height, width, channels, dtype=torch.bfloat16 if half else torch.float32)
-        flat = images.view(len(frames), -1)
-        if half:
-            _to_bfloat16(planes, np.float32(self.scale), flat.view(torch.int16).numpy())
+    def at(parameter: Tensor | None) -> int:
+        return -1 if parameter is None else offsets[id(parameter)]
+
+    rows: list[dict[str, int]] = []
+    for module in modules:
+        if isinstance(module, nn.Linear | nn.Conv2d):
+            rows.append({"outputs": len(module.weight), "inputs": module.weight[0].numel(), "relu": 0})
+            names = {"weight": "weight", "bias": "bias", "sigma": "weight_sigma", "bias_sigma": "bias_sigma"}
+            rows[-1] |= {key: at(getattr(module, name, None)) for key, name in names.items()}
+        elif isinstance(module, nn.LayerNorm):
+            rows[-1] |= {"gain": at(module.weight), "shift": at(module.bias)}
+        elif isinstance(module, nn.ReLU):
+            rows[-1]["relu"] = 1
         else:
-            _to_float32(planes, np.float32(self.scale), flat.numpy())
-        return images.permute(0, 3, 1, 2)
+            raise TypeError(f"no kernel computes {module}")
+    return np.array([tuple(row.get(name, -1) for name in LAYER.names or ()) for row in rows], LAYER)
 
 
-@njit(cache=True)
-def _interleave(planes: np.ndarray, pixels: np.ndarray) -> None:
-    channels, size = planes.shape
-    if channels == 4:  # a stack of grey frames; with a constant step, the loop is vectorised
-        for i in range(size):
-            for c in range(4):
-                pixels[4 * i + c] = planes[c, i]
-    else:
-        for c in range(channels):
-            for i in range(size):
-                pixels[channels * i + c] = planes[c, i]
+@helper
+def part(memory: np.ndarray, at: int, rows: int, columns: int) -> np.ndarray:
+    return memory[at : at + rows * columns].reshape(rows, columns)
 
 
-@njit(cache=True)
-def _to_float32(planes: np.ndarray, scale: np.float32, images: np.ndarray) -> None:
-    pixels = np.empty(images.shape[1], np.uint8)
-    for b in range(len(planes)):
-        _interleave(planes[b], pixels)
-        for i in range(len(pixels)):
-            images[b, i] = np.float32(pixels[i]) * scale
+@helper
+def tape_size(layer: np.record, rows: int) -> int:
+    """What a pass keeps of a layer: its outputs and, with layer norm, the normalised ones and each row's scale."""
+    size = rows * layer.outputs
+    return ((size if layer.gain < 0 else 2 * size + rows) + 15) // 16 * 16
 
 
-@njit(cache=True)
-def _to_bfloat16(planes: np.ndarray, scale: np.float32, images: np.ndarray) -> None:
-    floats = np.empty((1, images.shape[1]), np.float32)
-    bits = floats.view(np.uint32)
-    for b in range(len(planes)):
-        _to_float32(planes[b : b + 1], scale, floats)
-        for i in range(images.shape[1]):
-            images[b, i] = np.uint32(bits[0, i] + np.uint32(0x7FFF) + (bits[0, i] >> 16 & 1)) >> 16  # to nearest even
+@helper
+def activate(weights: np.ndarray, layer: np.record, tape: np.ndarray, start: int, rows: int) -> None:
+    """Turn the products at `tape[start:]` into the layer's outputs."""
+    width, bias, gain, shift = layer.outputs, layer.bias, layer.gain, layer.shift
+    size, floor = rows * width, np.float32(0 if layer.relu else -np.inf)
+    if gain < 0:
+        for j in range(0, width, LANES):
+            left = width - j
+            biases = load(weights, bias + j, left)
+            for at in range(start + j, start + size, width):
+                store(tape, at, left, maximum(load(tape, at, left) + biases, floor))
+        return
+    share = np.float32(1 / width)
+    for row in range(rows):
+        at, sums, squares = start + row * width, splat(0), splat(0)
+        for j in range(0, width, LANES):
+            value = load(tape, at + j, width - j) + load(weights, bias + j, width - j)
+            store(tape, at + j, width - j, value)
+            sums += value
+        mean = total(sums) * share
+        for j in range(0, width, LANES):
+            centred = load(tape, at + j, width - j, mean) - mean
+            squares += centred * centred
+        scale = tape[start + 2 * size + row] = np.float32(1) / np.sqrt(
+            total(squares) * share + np.float32(NORM_EPSILON)
+        )
+        for j in range(0, width, LANES):
+            left = width - j
+            normal = (load(tape, at + j, left) - mean) * scale
+            store(tape, at + size + j, left, normal)
+            value = normal * load(weights, gain + j, left) + load(weights, shift + j, left)
+            store(tape, at + j, left, maximum(value, floor))
 
 
-class WideLinear(nn.Linear):
-    """Multiplies through oneDNN, which uses the whole vector unit on any processor. PyTorch's default, MKL, may not."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        if torch.is_autocast_enabled("cpu"):  # bfloat16 goes through oneDNN already
-            return super().forward(input)
-        return _Linear.apply(input, self.weight, self.bias)
-
-
-def _product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
-    """left @ right.T + bias"""
-    return torch.ops.mkldnn._linear_pointwise(left, right, bias, "none", [], "")
-
-
-class _Linear(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        context.save_for_backward(inputs, weight)
-        return _product(inputs, weight, bias)
-
-    @staticmethod
-    def backward(context: Any, delta: Tensor) -> tuple[Tensor | None, Tensor, Tensor]:  # type: ignore[override]
-        inputs, weight = context.saved_tensors
-        to_inputs = _product(delta, weight.T) if context.needs_input_grad[0] else None
-        return to_inputs, _product(delta.T.contiguous(), inputs.contiguous().T), delta.sum(dim=0)
+@helper
+def activate_backward(
+    weights: np.ndarray, gradient: np.ndarray, layer: np.record, tape: np.ndarray, start: int, delta: np.ndarray
+) -> None:
+    """Turn `delta` from the gradient at the outputs into that at the products, and write the parameters' own."""
+    (rows, width), size, gain = delta.shape, delta.size, layer.gain
+    if layer.relu:
+        for at in range(0, size, LANES):
+            store(delta, at, size - at, where_positive(load(tape, start + at, size - at), load(delta, at, size - at)))
+    if gain >= 0:
+        for j in range(0, width, LANES):
+            left, gains, shifts = width - j, splat(0), splat(0)
+            for at in range(j, size, width):
+                value = load(delta, at, left)
+                gains += value * load(tape, start + size + at, left)
+                shifts += value
+                store(delta, at, left, value * load(weights, gain + j, left))
+            store(gradient, gain + j, left, gains)
+            store(gradient, layer.shift + j, left, shifts)
+        share = np.float32(1 / width)
+        for row in range(rows):
+            at, sums, products = row * width, splat(0), splat(0)
+            for j in range(0, width, LANES):
+                value = load(delta, at + j, width - j)
+                sums += value
+                products += value * load(tape, start + size + at + j, width - j)
+            mean, along, scale = total(sums) * share, total(products) * share, tape[start + 2 * size + row]
+            for j in range(0, width, LANES):
+                normal = load(tape, start + size + at + j, width - j)
+                store(delta, at + j, width - j, (load(delta, at + j, width - j) - mean - normal * along) * scale)
+    for j in range(0, width, LANES):
+        sums = splat(0)
+        for at in range(j, size, width):
+            sums += load(delta, at, width - j)
+        store(gradient, layer.bias + j, width - j, sums)

@@ -1,101 +1,146 @@
 """Matrix products for small layers.
 
 A BLAS repacks its operands on each call, which at these sizes costs about as much as the arithmetic. Here a tile of the
-result stays in vector registers while the operands are read where they lie. Numba does not find such code by itself,
-so the tile is written in LLVM's portable vector types.
+result stays in vector registers while the operands are read where they lie.
 """
 
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from dqn_runner.kernels.vectors import (
+    I64,
+    LANES,
+    VECTOR,
+    call,
+    load,
+    read,
+    repeated,
+    splat,
+    total,
+    transpose_block,
+    write,
+)
+from dqn_runner.system.compiling import helper
 
-def _vector_unit() -> tuple[int, int]:
-    """The floats in a vector register, and how many vectors wide a tile can be without running out of registers."""
-    try:
-        features = binding.get_host_cpu_features()
-    except RuntimeError:
-        return 4, 2
-    return (16, 4) if features.get("avx512f") else (8, 2) if features.get("avx") else (4, 2)
+WIDEST = 4 if LANES == 16 else 2  # vectors across a tile; more would run out of registers
+FEW = 4  # up to this many rows, dot products beat tiles
+CACHED = 1 << 17  # floats that stay near the core while a product is worked out
 
 
-LANES, WIDEST = _vector_unit()
-ROWS = 4
-
-
-def _tile(vectors: int, partial: bool = False) -> Any:
-    """Makes `tile(a, b, c, i, j)`, which sets `ROWS` rows and `vectors * LANES` columns of c = a @ b, from c[i, j] on.
+def _tile(height: int, vectors: int, partial: bool = False) -> Any:
+    """Makes `tile(a, b, c, i, j, add)`, for `height` rows and `vectors * LANES` columns of a @ b from [i, j] on.
 
     Rows past the end repeat the last one. With `partial`, columns past the end are neither read nor written.
     """
-    f32, i32, i64 = ir.FloatType(), ir.IntType(32), ir.IntType(64)
-    vector, flags = ir.VectorType(f32, LANES), ir.VectorType(ir.IntType(1), LANES)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        def call(name: str, result: Any, *values: Any) -> Any:
-            kind = ir.FunctionType(result, [value.type for value in values])
-            return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
-
-        def splat(scalar: Any) -> Any:
-            empty = ir.Constant(ir.VectorType(scalar.type, LANES), ir.Undefined)
-            first = builder.insert_element(empty, scalar, i32(0))
-            return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(i32, LANES), None))
-
-        def at(matrix: int, row: Any, column: Any, kind: Any = vector) -> Any:
-            address = cgutils.get_item_pointer(context, builder, signature.args[matrix], arrays[matrix], [row, column])
-            return builder.bitcast(address, kind.as_pointer())
+        def at(matrix: int, row: Any, column: Any) -> Any:
+            return cgutils.get_item_pointer(context, builder, signature.args[matrix], arrays[matrix], [row, column])
 
         arrays = [context.make_array(signature.args[n])(context, builder, arguments[n]) for n in range(3)]
-        (height, depth), (_, width) = (cgutils.unpack_tuple(builder, array.shape) for array in arrays[:2])
-        i, j = arguments[3:]
-        rows = [call("llvm.smin.i64", i64, builder.add(i, i64(r)), builder.sub(height, i64(1))) for r in range(ROWS)]
-        columns = [builder.add(j, i64(v * LANES)) for v in range(vectors)]
-        lanes = ir.Constant(ir.VectorType(i64, LANES), list(range(LANES)))
-        inside = builder.icmp_signed("<", lanes, splat(builder.sub(width, j))) if partial else flags([1] * LANES)
-        sums = [[cgutils.alloca_once_value(builder, vector(None)) for _ in columns] for _ in rows]
+        (length, depth), (_, width) = (cgutils.unpack_tuple(builder, array.shape) for array in arrays[:2])
+        i, j, add = arguments[3:]
+        last, count = builder.sub(length, I64(1)), builder.sub(width, j) if partial else None
+        rows = [call(builder, "llvm.smin.i64", I64, builder.add(i, I64(r)), last) for r in range(height)]
+        columns = [builder.add(j, I64(v * LANES)) for v in range(vectors)]
+        sums = [[cgutils.alloca_once_value(builder, VECTOR(None)) for _ in columns] for _ in rows]
+        places = [(at(2, row, j), sums[r][v]) for r, row in enumerate(rows) for v, j in enumerate(columns)]
 
+        with builder.if_then(add):
+            for place, each in places:
+                builder.store(read(builder, place, count, VECTOR(None)), each)
         with cgutils.for_range(builder, depth) as loop:
-            load = f"llvm.masked.load.v{LANES}f32.p0"
-            right = [call(load, vector, at(1, loop.index, column), i32(4), inside, vector(None)) for column in columns]
+            right = [read(builder, at(1, loop.index, column), count, VECTOR(None)) for column in columns]
             for row, totals in zip(rows, sums, strict=True):
-                left = splat(builder.load(at(0, row, loop.index, f32)))
-                for factor, total in zip(right, totals, strict=True):
-                    builder.store(call(f"llvm.fmuladd.v{LANES}f32", vector, left, factor, builder.load(total)), total)
-
-        store = f"llvm.masked.store.v{LANES}f32.p0"
-        for row, totals in zip(rows, sums, strict=True):
-            for column, total in zip(columns, totals, strict=True):
-                call(store, ir.VoidType(), builder.load(total), at(2, row, column), i32(4), inside)
+                left = repeated(builder, builder.load(at(0, row, loop.index)))
+                for factor, each in zip(right, totals, strict=True):
+                    product = call(builder, f"llvm.fmuladd.v{LANES}f32", VECTOR, left, factor, builder.load(each))
+                    builder.store(product, each)
+        for place, each in places:
+            write(builder, place, count, builder.load(each))
         return context.get_dummy_value()
 
     @intrinsic
-    def tile(typing: Any, a: Any, b: Any, c: Any, i: Any, j: Any) -> Any:
+    def tile(typing: Any, a: Any, b: Any, c: Any, i: Any, j: Any, add: Any) -> Any:
         if b.layout == c.layout == "C" and a.dtype == b.dtype == c.dtype == types.float32:
-            return types.void(a, b, c, types.int64, types.int64), generate
+            return types.void(a, b, c, types.int64, types.int64, types.boolean), generate
         return None
 
     return tile
 
 
-_wide, _half, _edge = _tile(WIDEST), _tile(WIDEST // 2), _tile(1, partial=True)
+_wide, _half, _edge = _tile(4, WIDEST), _tile(8, WIDEST // 2), _tile(8, 1, partial=True)
 
 
-@njit(cache=True)
-def matmul(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> np.ndarray:
-    """c = a @ b in float32. `a` may have any strides."""
-    j = 0
-    while j < b.shape[1]:
-        vectors = (b.shape[1] - j) // LANES
-        for i in range(0, len(a), ROWS):
+@helper
+def matmul(a: np.ndarray, b: np.ndarray, c: np.ndarray, add: bool) -> None:
+    """c = a @ b, or with `add` c += a @ b, in float32. `a` may have any strides."""
+    band = 8 if b.size <= CACHED else len(a)  # rows of c that are finished together, so that it is written in order
+    for top in range(0, len(a), band):
+        j, bottom = 0, min(top + band, len(a))
+        while j < b.shape[1]:
+            vectors = (b.shape[1] - j) // LANES
             if vectors >= WIDEST:
-                _wide(a, b, c, i, j)
+                for i in range(top, bottom, 4):
+                    _wide(a, b, c, i, j, add)
+                j += WIDEST * LANES
             elif vectors >= WIDEST // 2:
-                _half(a, b, c, i, j)
+                for i in range(top, bottom, 8):
+                    _half(a, b, c, i, j, add)
+                j += WIDEST // 2 * LANES
             else:
-                _edge(a, b, c, i, j)
-        j += LANES * (WIDEST if vectors >= WIDEST else WIDEST // 2 if vectors >= WIDEST // 2 else 1)
-    return c
+                for i in range(top, bottom, 8):
+                    _edge(a, b, c, i, j, add)
+                j += LANES
+
+
+@helper
+def transpose(source: np.ndarray, result: np.ndarray) -> np.ndarray:
+    for i in range(0, len(source), LANES):
+        for j in range(0, source.shape[1], LANES):
+            transpose_block(source, result, i, j)  # type: ignore[call-arg]
+    return result
+
+
+@helper
+def floats(rows: int, columns: int) -> np.ndarray:
+    """An empty matrix that starts on a cache line, so that no vector straddles two."""
+    memory = np.empty(rows * columns + 16, np.float32)
+    start = -np.int64(memory.ctypes.data) % 64 // 4
+    return memory[start : start + rows * columns].reshape(rows, columns)
+
+
+@helper
+def linear(x: np.ndarray, matrix: np.ndarray, y: np.ndarray) -> None:
+    """y = x @ matrix.T. A tile needs one side transposed, and this takes whichever is cheaper."""
+    (rows, inputs), outputs, no = x.shape, len(matrix), np.bool_(False)
+    if rows <= FEW or (rows < LANES and inputs >= 16 * LANES):
+        _dots(x, matrix, y)
+    elif LANES <= outputs <= rows or rows < LANES:
+        matmul(x, transpose(matrix, floats(inputs, outputs)), y, no)
+    else:
+        turned = floats(outputs, rows)
+        matmul(matrix, transpose(x, floats(inputs, rows)), turned, no)
+        transpose(turned, y)
+
+
+@helper
+def _dots(x: np.ndarray, matrix: np.ndarray, y: np.ndarray) -> None:
+    """Four outputs at a time, which share each load of x and keep four sums in flight."""
+    outputs, inputs = matrix.shape
+    for j0 in range(0, outputs, 4):
+        j1, j2, j3 = min(j0 + 1, outputs - 1), min(j0 + 2, outputs - 1), min(j0 + 3, outputs - 1)
+        for b in range(len(x)):
+            s0 = s1 = s2 = s3 = splat(0)
+            for i in range(0, inputs, LANES):
+                left = inputs - i
+                values = load(x, b * inputs + i, left)
+                s0 += values * load(matrix, j0 * inputs + i, left)
+                s1 += values * load(matrix, j1 * inputs + i, left)
+                s2 += values * load(matrix, j2 * inputs + i, left)
+                s3 += values * load(matrix, j3 * inputs + i, left)
+            y[b, j0], y[b, j1], y[b, j2], y[b, j3] = total(s0), total(s1), total(s2), total(s3)

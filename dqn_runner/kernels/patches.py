@@ -5,17 +5,18 @@ A layer's output is therefore held as a table of distinct rows and a grid that n
 found by comparing, not by hash alone: the result and the gradient are those of the plain layers.
 """
 
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor, nn
 from torch.nn import functional
 
 from dqn_runner.envs.spec import Field
 from dqn_runner.networks.encoders import ImageEncoder
 from dqn_runner.networks.inputs import ImageInput
+from dqn_runner.system.compiling import helper, kernel
 
 CELL = 4  # pixels; a cell's row is one 32-bit word, and the first layer's stride
 VARIED = 0.5  # with more than this share of its cells distinct, as in a 3-D view, a batch takes the plain layers
@@ -81,7 +82,7 @@ class _Rows(torch.autograd.Function):
         return totals, None
 
 
-@njit(cache=True)
+@kernel
 def _add_rows(totals: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
     for i in range(len(rows)):
         total, value = totals[rows[i]], values[i]
@@ -89,7 +90,7 @@ def _add_rows(totals: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
             total[j] += value[j]
 
 
-@njit(cache=True)
+@kernel
 def distinct(planes: np.ndarray, height: int, width: int, down: int, across: int) -> tuple[np.ndarray, np.ndarray]:
     """Slides a window over `(batch, channels, y, x)` integers. Returns each position's row in a table of the distinct
     windows, as one channel, and that table."""
@@ -127,7 +128,7 @@ def distinct(planes: np.ndarray, height: int, width: int, down: int, across: int
     return grid, table[:count]
 
 
-@njit(cache=True, inline="always")
+@partial(helper, inline="always")
 def _differs(values: np.ndarray, corner: np.uint64, offsets: np.ndarray, known: np.ndarray, start: np.uint64) -> int:
     for k in range(len(offsets)):
         if values[corner + offsets[k]] != known[start + np.uint64(k)]:

@@ -85,7 +85,7 @@ class ParameterNoiseActor(Actor):
     def __init__(
         self,
         agent: Agent,
-        make_values: Callable[[Network], Values],
+        make_values: Callable[[Network, Weights], Values],
         epsilon: Schedule,
         shape: tuple[int, int, int],
         rng: np.random.Generator,
@@ -93,12 +93,12 @@ class ParameterNoiseActor(Actor):
         weights: Weights,
         config: ExplorationConfig,
     ) -> None:
-        super().__init__(agent, make_values(network), epsilon, shape, rng)
+        super().__init__(agent, make_values(network, weights), epsilon, shape, rng)
         self.sigma, self._adapt_every = config.sigma, config.adapt_every
         self._online = weights
         copies = [copy.deepcopy(network) for _ in range(self.num_envs + 1)]  # the last one measures the noise
         self._weights = [Weights(perturbed) for perturbed in copies]
-        self._perturbed = [make_values(perturbed) for perturbed in copies]
+        self._perturbed = list(map(make_values, copies, self._weights))
         layers = [layer for layer in (*network.dense, *network.head.modules()) if isinstance(layer, nn.Linear)]
         dense = {id(parameter) for layer in layers for parameter in layer.parameters()}
         self._noisy = [i for i, parameter in enumerate(weights.parameters) if id(parameter) in dense]

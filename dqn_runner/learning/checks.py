@@ -69,6 +69,8 @@ def _check_rollouts(config: Config, agent: Agent, name: str) -> None:
             f"{name} learns from fresh rollouts and has no replay, so buffer={replayed[0]} cannot apply. "
             "Use buffer=uniform, or an agent with a replay, such as dqn."
         )
+    if config.overlap is True:
+        raise InputError(f"{name} learns from steps that its newest weights played, so overlap=true cannot apply.")
     if config.buffer.preload:
         raise InputError(f"{name} has no replay, so it cannot learn from buffer.preload. Use an agent such as dqn.")
     if config.network.core:

@@ -5,40 +5,74 @@ import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import psutil
 import torch
 
 from dqn_runner.config.schema import Config
 from dqn_runner.envs.spec import Spec
-from dqn_runner.errors import InputError
+from dqn_runner.errors import InputError, caution
 from dqn_runner.networks.convolutions import SCREEN
+from dqn_runner.networks.network import Network
 from dqn_runner.system.resources import cores
 
 MOST_THREADS = 8  # batches this small gain nothing from more
+SMALL_UPDATE = 20_000_000  # weights times the batch size
+
+_INSTALL = "To use the GPU, install the build of PyTorch that suits its card and its driver: see pytorch.org."
 
 
-def pick_device(name: str) -> torch.device:
+def pick_device(name: str, spec: Spec) -> torch.device:
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+        if (fault := _cuda_fault()) is None:
+            return torch.device("cuda")
+        if _has_nvidia_gpu() and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1"):
+            caution(f"This machine has an NVIDIA GPU, but {fault}. The run uses the CPU. {_INSTALL}")
+        images = any(field.kind == "image" for field in spec.fields)
+        return torch.device("mps" if images and torch.backends.mps.is_available() else "cpu")
     device = torch.device(name)
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise InputError(
-            f"device={name}, but PyTorch {torch.__version__} sees {torch.cuda.device_count()} CUDA device(s). "
-            "Use device=auto or device=cpu."
-        )
+    if device.type == "cuda" and (fault := _cuda_fault(device.index or 0)):
+        advice = f" {_INSTALL}" if _has_nvidia_gpu() and not device.index else ""
+        raise InputError(f"device={name}, but {fault}. Use device=auto or device=cpu.{advice}")
     if device.type == "mps" and not torch.backends.mps.is_available():
         raise InputError("device=mps, but PyTorch sees no Apple GPU. Use device=auto or device=cpu.")
     return device
 
 
+def _cuda_fault(index: int = 0) -> str | None:
+    """On a card that is too old for its build, PyTorch finds the device and fails at the first kernel."""
+    build = f"PyTorch {torch.__version__}" + (f", built for CUDA {torch.version.cuda}," if torch.version.cuda else "")
+    if index >= (count := torch.cuda.device_count() if torch.cuda.is_available() else 0):
+        return f"{build} sees {count} CUDA device(s)"
+    try:
+        torch.ones(1, device=f"cuda:{index}").add_(1).item()
+    except RuntimeError as error:
+        return f"{build} cannot run on it ({str(error).splitlines()[0]})"
+    return None
+
+
+def _has_nvidia_gpu() -> bool:
+    """The second name is WSL's."""
+    return any(Path("/dev").glob("nvidia[0-9]*")) or Path("/usr/lib/wsl/lib/libcuda.so").exists()
+
+
+def has_screens(spec: Spec) -> bool:
+    return any(field.kind == "image" and min(field.shape[1:]) >= SCREEN for field in spec.fields)
+
+
+def cpu_is_likely_faster(config: Config, spec: Spec, network: Network) -> bool:
+    """A GPU takes a millisecond or so to be handed an update, and the kernels make a small one in a fraction of it."""
+    small = sum(parameter.numel() for parameter in network.parameters()) * config.agent.batch_size <= SMALL_UPDATE
+    return small and not has_screens(spec) and network.core is None and config.compile is not False
+
+
 def pick_threads(config: Config, spec: Spec) -> int:
-    """Only convolutions on screens repay a second thread."""
+    """Only convolutions on screens repay a second thread, unless it is asked to step the envs."""
     if config.threads != "auto":
         return config.threads
-    if not any(field.kind == "image" and min(field.shape[1:]) >= SCREEN for field in spec.fields):
-        return 1
-    return min(cores(), psutil.cpu_count(logical=False) or MOST_THREADS, MOST_THREADS)
+    most = MOST_THREADS if has_screens(spec) else 2 if config.overlap is True else 1
+    return min(cores(), psutil.cpu_count(logical=False) or most, most)
 
 
 def use_amp(setting: bool | str, device: torch.device) -> bool:
@@ -51,7 +85,7 @@ def use_amp(setting: bool | str, device: torch.device) -> bool:
 
 
 @contextmanager
-def configured(device: torch.device, threads: int, deterministic: bool) -> Iterator[None]:
+def configured(device: torch.device, threads: int, deterministic: bool, fixed_shapes: bool = True) -> Iterator[None]:
     """Set the process up for a run, and put the settings back afterwards."""
     _keep_freed_memory()
     cudnn = torch.backends.cudnn
@@ -61,7 +95,7 @@ def configured(device: torch.device, threads: int, deterministic: bool) -> Itera
         if strict:
             os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
             torch.use_deterministic_algorithms(True)
-        cudnn.benchmark = not deterministic
+        cudnn.benchmark = fixed_shapes and not deterministic  # it tunes again for each new shape
         torch.cuda.set_device(device.index or 0)
     torch.set_num_threads(threads)
     try:

@@ -12,7 +12,7 @@ from dqn_runner.base.batch import Transitions
 from dqn_runner.base.stream import to_device
 from dqn_runner.learning.mistakes import OwnClassFailed, checked_loss
 from dqn_runner.learning.transitions import Networks, SequenceSteps, Steps
-from dqn_runner.networks.network import Network
+from dqn_runner.networks.network import Forward, Network
 from dqn_runner.networks.weights import Weights
 from dqn_runner.replay.batch import Batch, Sequences
 from dqn_runner.system.targets import class_name
@@ -39,11 +39,12 @@ class Autograd:
         prioritized: bool = False,
         amp: bool = False,
         compile: bool = False,
+        stand_ins: Mapping[Network, Forward] | None = None,
     ) -> None:
         self._agent, self._prioritized = agent, prioritized
         self._parameters, self._device = weights.parameters, weights.flat.device
         double = agent.config.double and target is not online
-        self._networks = Networks(online, target, double, amp, self._device, class_name(agent))
+        self._networks = Networks(online, target, double, amp, self._device, class_name(agent), stand_ins)
         self.flat = torch.zeros_like(weights.flat)
         self._views = weights.views(self.flat)
         self._graphs = compile and self._device.type == "cuda"
@@ -56,14 +57,17 @@ class Autograd:
             torch.compiler.cudagraph_mark_step_begin()
         loss, q, errors, metrics = self._loss(*self._move(batch, step))
         try:
-            gradients = torch.autograd.grad(loss, self._parameters, allow_unused=True, materialize_grads=True)
+            self._backward(loss)
         except RuntimeError as error:
             advice = "" if loss.requires_grad else " It must depend on batch.outputs or batch.online_network."
             raise OwnClassFailed(
                 f"The loss of {self._networks.agent_name} has no gradient: {error}.{advice}"
             ) from error
-        torch._foreach_copy_(self._views, gradients)
         return loss.detach(), q, errors, metrics
+
+    def _backward(self, loss: Tensor) -> None:
+        gradients = torch.autograd.grad(loss, self._parameters, allow_unused=True, materialize_grads=True)
+        torch._foreach_copy_(self._views, gradients)
 
     def loss(self, batch: Batch[Tensor], step: Tensor) -> Update:
         transitions, name = self._view(batch, step), self._networks.agent_name
@@ -84,6 +88,9 @@ class Autograd:
             return to_device(array, self._device)
 
         obs = {name: move(array) for name, array in batch.obs.items()}
-        sequences = None if batch.sequences is None else Sequences(*map(move, batch.sequences))
+        sequences, host = None, torch.from_numpy
+        if batch.sequences is not None:  # its lengths decide shapes, so they stay on the host
+            state, burn_in, lengths, now, following = batch.sequences
+            sequences = Sequences(move(state), host(burn_in), host(lengths), move(now), move(following))
         actions, returns, discounts, weights = map(move, batch[1:5])
         return Batch(obs, actions, returns, discounts, weights, sequences), move(np.array(step))

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from dqn_runner.learning.optimizer import Optimizer
 from dqn_runner.learning.schedules import crossed
 from dqn_runner.networks.weights import Weights
 from dqn_runner.replay.batch import Batch
-from dqn_runner.replay.buffer import Replay
+from dqn_runner.replay.buffer import Keys, Replay
 from dqn_runner.replay.rollout import Rollout
 from dqn_runner.system.targets import class_name
 
@@ -39,6 +40,10 @@ class Learner(ABC):
     @abstractmethod
     def learn(self, before: int, step: int) -> None:
         """Do whatever fell due as the run went from `before` to `step`."""
+
+    def learning(self) -> AbstractContextManager[None]:
+        """Surrounds calls of `learn`. Once it is left, every update that they began has been made."""
+        return nullcontext()
 
     def _update(self, batch: Batch[np.ndarray], step: int) -> Any:
         loss, q, errors, metrics = self.gradient(batch, step)
@@ -101,16 +106,25 @@ class ReplayLearner(Learner):
     def learn(self, before: int, step: int) -> None:
         if step < self._due:
             return
-        config, replay = self.config, self.memory
-        if len(replay):
-            for _ in range(config.updates * crossed(max(before, config.learning_starts), step, config.train_every)):
-                batch, keys = replay.sample(config.batch_size, step)
-                errors = self._update(batch, step)
-                if replay.config.prioritized:
-                    replay.update_priorities(keys, errors.cpu().numpy() if torch.is_tensor(errors) else errors)
-        self._move_target(before, step)
+        config = self.config
+        rounds = crossed(max(before, config.learning_starts), step, config.train_every) if len(self.memory) else 0
+        self._round(config.updates * rounds, before, step)
         train, target = config.train_every or 1, config.target_every or 1
         self._due = step + min(train - step % train, target - step % target)
+
+    def _round(self, count: int, before: int, step: int) -> None:
+        self._make_updates(count, step)
+        self._move_target(before, step)
+
+    def _make_updates(self, count: int, step: int) -> None:
+        for _ in range(count):
+            batch, keys = self.memory.sample(self.config.batch_size, step)
+            errors = self._update(batch, step)
+            if self.memory.config.prioritized:
+                self._prioritize(keys, errors)
+
+    def _prioritize(self, keys: Keys, errors: Any) -> None:
+        self.memory.update_priorities(keys, errors.float().cpu().numpy() if torch.is_tensor(errors) else errors)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)

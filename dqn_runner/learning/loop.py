@@ -66,12 +66,16 @@ class Loop:
         learner: Learner,
         network: Network,
         streams: Mapping[str, Stream],
-        preload: Callable[[], str] | None = None,
+        preload: Callable[[], str] | None,
+        path: str,
     ) -> None:
-        """`streams` are the agent's and the network's. `preload` fills the replay of a new run, and says with what."""
+        """`streams` are the agent's and the network's. `preload` fills the replay of a new run, and says with what.
+
+        `path` says how updates are computed, and why.
+        """
         self.collector, self.learner, self.network, self._streams = collector, learner, network, streams
         self.pool, self.spec, self._preload = collector.pool, collector.pool.spec, preload
-        self.step = 0
+        self.step, self.path = 0, path
         self._segments = SegmentLog(learner.memory.store) if isinstance(learner.memory, Replay) else None
 
     @property
@@ -89,7 +93,7 @@ class Loop:
     def advance(self, until: int, stop: Stop, each_episode: bool = False) -> list[Finished]:
         collect, learn, num_envs = self.collector.collect, self.learner.learn, self.pool.num_envs
         finished: list[Finished] = []
-        with naming_own_classes():
+        with naming_own_classes(), self.learner.learning():
             while self.step < until and not stop.signal and not (each_episode and finished):
                 before = self.step
                 steps = collect(before)

@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.optim.adam import adam
 from torch.optim.rmsprop import rmsprop
 from torch.optim.sgd import sgd
 
+from dqn_runner.base.stream import to_device
 from dqn_runner.config.schema import OptimizerConfig
 from dqn_runner.learning.schedules import learning_rate_schedule
 
@@ -39,7 +41,7 @@ class Optimizer:
                 *tensors, *state, alpha=config.decay, eps=config.eps, momentum=config.momentum, centered=True, **common
             )
         else:
-            count = self.weights.new_full((), self.updates)
+            count = to_device(np.array(self.updates, np.float32), self.weights.device)  # on MPS, new_full leaks
             adam(
                 *tensors,
                 slots["mean"],

@@ -8,7 +8,7 @@ import torch
 from dqn_runner.base.agent import Agent
 from dqn_runner.base.stream import to_device
 from dqn_runner.envs.spec import Observations
-from dqn_runner.networks.network import Network
+from dqn_runner.networks.network import Forward, Network
 
 
 class Values(Protocol):
@@ -17,8 +17,8 @@ class Values(Protocol):
 
 
 class TorchValues:
-    def __init__(self, agent: Agent, network: Network) -> None:
-        self._agent, self._network = agent, network
+    def __init__(self, agent: Agent, network: Network, stand_in: Forward | None = None) -> None:
+        self._agent, self._network = agent, stand_in or network
         self._device = network.device
         self._resting = network.resting_modules() if network.training else []
 

@@ -1,13 +1,24 @@
-"""The recurrent core. Its state is one flat vector for each sequence."""
+"""The recurrent core. Its state is one flat vector for each sequence, and sequences' lengths stay on the host."""
 
 import warnings
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence
 
+from dqn_runner.base.stream import to_device
+
 # All weights live in one buffer of ours, so cuDNN copies a recurrent layer's into its own layout on each call.
 warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous chunk")
+
+
+def run_rnn(rnn: nn.RNNBase, inputs: Any, state: Any = None) -> Any:
+    """Under autocast, cuDNN computes in float16 whatever was asked for, and gradients underflow without a scaler."""
+    if not torch.is_autocast_enabled("cuda"):
+        return rnn(inputs, state)
+    with torch.autocast("cuda", enabled=False):
+        return rnn(inputs.float(), state)
 
 
 class Core(nn.Module):
@@ -18,20 +29,22 @@ class Core(nn.Module):
 
     def forward(self, features: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """One step."""
-        outputs, after = self.rnn(features[:, None], self._split(state))
+        outputs, after = run_rnn(self.rnn, features[:, None], self._split(state))
         return outputs[:, 0], self._join(after)
 
     def burn_in(self, features: Tensor, lengths: Tensor, state: Tensor) -> Tensor:
         """The state after each sequence. `features` holds the sequences one after another; some may be empty."""
         padded, _ = _pad(features, lengths)
-        packed = pack_padded_sequence(padded, lengths.clamp(min=1).cpu(), batch_first=True, enforce_sorted=False)
-        _, after = self.rnn(packed, self._split(state))
-        return torch.where(lengths[:, None] > 0, self._join(after), state)
+        longest_first, order = lengths.clamp(min=1).sort(descending=True, stable=True)
+        there, back, used = (to_device(x.numpy(), state.device) for x in (order, order.argsort(), lengths > 0))
+        packed = pack_padded_sequence(padded[there], longest_first, batch_first=True)
+        _, after = run_rnn(self.rnn, packed, self._split(state[there]))
+        return torch.where(used[:, None], self._join(after)[back], state)
 
     def unroll(self, features: Tensor, lengths: Tensor, state: Tensor) -> Tensor:
         """The output at every step, laid out like `features`."""
         padded, places = _pad(features, lengths)
-        outputs, _ = self.rnn(padded, self._split(state))
+        outputs, _ = run_rnn(self.rnn, padded, self._split(state))
         return outputs.flatten(0, 1).index_select(0, places)
 
     def _split(self, state: Tensor) -> Tensor | tuple[Tensor, ...]:
@@ -44,7 +57,7 @@ class Core(nn.Module):
 
 def _pad(features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
     """Sequences side by side with zeros after their ends, and each feature's place in that grid."""
-    real = torch.arange(int(lengths.max()), device=lengths.device) < lengths[:, None]
-    places = real.flatten().nonzero()[:, 0]
+    real = torch.arange(int(lengths.max())) < lengths[:, None]
+    places = to_device(real.flatten().nonzero()[:, 0].numpy(), features.device)
     padded = features.new_zeros(real.numel(), features.shape[1]).index_copy(0, places, features)
     return padded.view(*real.shape, -1), places

@@ -11,6 +11,7 @@ from dqn_runner.base.batch import Inputs
 from dqn_runner.envs.spec import MISSION, Field, Spec
 from dqn_runner.errors import InputError
 from dqn_runner.networks.convolutions import SCREEN, make_convolutions, margin
+from dqn_runner.networks.core import run_rnn
 from dqn_runner.networks.inputs import Scaling, make_input
 
 
@@ -29,12 +30,16 @@ class TextEncoder(nn.Module):
         self.gru = nn.GRU(self.EMBEDDING, self.SIZE, batch_first=True)
 
     def forward(self, words: Tensor) -> Tensor:
-        words, copies = _distinct_rows(words)  # a batch repeats a few missions many times
+        copies = None
+        if words.device.type == "cpu":  # elsewhere, sizes that depend on the words would make the host wait
+            words, copies = _distinct_rows(words)  # a batch repeats a few missions many times
         lengths = ((words != 0) * torch.arange(1, words.shape[1] + 1, device=words.device)).amax(dim=1).clamp(min=1)
-        words = words[:, : int(lengths.max())]
+        if copies is not None:
+            words = words[:, : int(lengths.max())]
         rows = torch.stack([words % self.BUCKETS, self.BUCKETS + words // self.BUCKETS % self.BUCKETS])
-        states, _ = self.gru(self.embedding(rows).sum(dim=0))
-        return states[torch.arange(len(words)), lengths - 1].index_select(0, copies)
+        states, _ = run_rnn(self.gru, self.embedding(rows).sum(dim=0))
+        last = states[torch.arange(len(words), device=words.device), lengths - 1]
+        return last if copies is None else last.index_select(0, copies)
 
 
 def _distinct_rows(words: Tensor) -> tuple[Tensor, Tensor]:

@@ -108,14 +108,15 @@ class OneHotInput(Input):
 
 
 class ImageInput(Input):
-    """Channels-last in memory, which is what convolutions are fastest on."""
+    """Channels-last in memory, which is what convolutions are fastest on, but for Apple's GPUs."""
 
     def __init__(self, field: Field) -> None:
         super().__init__()
         self.shape, self.scale = (field.stack * field.shape[0], *field.shape[1:]), 1 / field.scale
 
     def forward(self, frames: Tensor) -> Tensor:
-        images = frames.flatten(1, 2).to(torch.float32, memory_format=torch.channels_last, copy=True)
+        layout = torch.contiguous_format if frames.device.type == "mps" else torch.channels_last
+        images = frames.flatten(1, 2).to(torch.float32, memory_format=layout, copy=True)
         return images.mul_(self.scale)
 
 

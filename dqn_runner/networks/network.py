@@ -1,6 +1,7 @@
 """The network: encoder, dense layers, an optional recurrent core, head."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +16,9 @@ from dqn_runner.networks.encoders import CustomEncoder, Encoder
 from dqn_runner.networks.heads import OwnHead, make_head
 from dqn_runner.networks.layers import Linear, dense_stack
 from dqn_runner.networks.size import Budget
+
+Forward = Callable[[Mapping[str, Tensor], Any], tuple[Tensor, Tensor | None]]
+"""`Network.forward`, or a stand-in for it."""
 
 
 class Network(nn.Module):

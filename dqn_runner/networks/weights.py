@@ -19,6 +19,9 @@ class Weights:
         self.flat = self.parameters[0].new_zeros(self.offsets[-1])
         for parameter, view in zip(self.parameters, self.views(self.flat), strict=True):
             parameter.data = view.copy_(parameter.data)
+        for module in network.modules():
+            if isinstance(module, nn.RNNBase):  # cuDNN would move its weights out of `flat`, and they would never train
+                module.flatten_parameters = _stay  # type: ignore[method-assign]
         self.state_dict, self.load_state_dict = network.state_dict, network.load_state_dict
         saved = network.state_dict()
         self._buffers = [buffer for name, buffer in network.named_buffers() if name in saved]
@@ -35,6 +38,10 @@ class Weights:
             self.flat.lerp_(other.flat, tau)
         for mine, theirs in zip(self._buffers, other._buffers, strict=True):
             mine.copy_(theirs)
+
+
+def _stay() -> None:
+    pass
 
 
 def sha256(network: nn.Module) -> str:

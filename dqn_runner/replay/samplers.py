@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from dqn_runner.config.schema import PriorityConfig
+from dqn_runner.system.compiling import exact_kernel
 
 
 class Uniform:
@@ -99,7 +99,7 @@ class Prioritized:
             level //= 2
 
 
-@njit(cache=True)
+@exact_kernel
 def _pick(members: np.ndarray, count: int, uniforms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     rows = np.empty(len(uniforms), np.int64)
     for i, uniform in enumerate(uniforms):
@@ -107,7 +107,7 @@ def _pick(members: np.ndarray, count: int, uniforms: np.ndarray) -> tuple[np.nda
     return rows, np.ones(len(uniforms), np.float32)
 
 
-@njit(cache=True)
+@exact_kernel
 def _set(tree: np.ndarray, row: int, priority: float) -> None:
     node = len(tree) // 2 + row
     total = tree[node] = priority
@@ -117,7 +117,7 @@ def _set(tree: np.ndarray, row: int, priority: float) -> None:
         tree[node] = total
 
 
-@njit(cache=True)
+@exact_kernel
 def _reprioritize(tree: np.ndarray, rows: np.ndarray, errors: np.ndarray, epsilon: float, alpha: float) -> float:
     largest = 0.0
     for i, row in enumerate(rows):
@@ -129,7 +129,7 @@ def _reprioritize(tree: np.ndarray, rows: np.ndarray, errors: np.ndarray, epsilo
     return largest
 
 
-@njit(cache=True)
+@exact_kernel
 def _descend(tree: np.ndarray, uniforms: np.ndarray, beta: float) -> tuple[np.ndarray, np.ndarray]:
     """One draw from each of equal slices of the total, and weights (N·P)^-β scaled so that the batch's largest is 1."""
     batch, leaves = len(uniforms), len(tree) // 2

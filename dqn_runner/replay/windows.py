@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from dqn_runner.system.compiling import exact_kernel
 
 # A row's flags:
 TERMINAL = 1  # nothing is bootstrapped past the step that leaves this row
@@ -19,7 +20,7 @@ class Windows(NamedTuple):
     steps: np.ndarray  # (batch,) how many are real
 
 
-@njit(cache=True)
+@exact_kernel
 def read_windows(
     starts: np.ndarray, reward: np.ndarray, flags: np.ndarray, width: int, size: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -41,7 +42,7 @@ def read_windows(
     return rows, rewards, terminal, steps
 
 
-@njit(cache=True)
+@exact_kernel
 def fold(
     rows: np.ndarray, rewards: np.ndarray, terminal: np.ndarray, steps: np.ndarray, length: int, n: int, gamma: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -72,7 +73,7 @@ def fold(
     return returns, discounts, spans, ends
 
 
-@njit(cache=True)
+@exact_kernel
 def stack_rows(rows: np.ndarray, age: np.ndarray, stack: int, size: int) -> np.ndarray:
     """The rows of each frame stack, oldest first, never reaching before the episode's start."""
     stacks = np.empty((len(rows), stack), np.int64)

@@ -14,7 +14,7 @@ from dqn_runner.envs.pool import EnvPool
 from dqn_runner.evaluation.fit import check_fit
 from dqn_runner.evaluation.periodic import Evaluator, try_out_envs
 from dqn_runner.evaluation.policy import load_weights, read_policy
-from dqn_runner.learning.device import configured, pick_device, pick_threads
+from dqn_runner.learning.device import configured, cpu_is_likely_faster, pick_device, pick_threads
 from dqn_runner.learning.loop import Loop, Trainer
 from dqn_runner.replay.buffer import Replay
 from dqn_runner.run.callbacks import Callbacks
@@ -47,14 +47,14 @@ def prepare(
         callbacks.load_state_dict(loaded.state["run"]["callbacks"])
     distributed = config.distributed.name != "none"
     local = plan.server_config(config) if distributed and not trial else config
-    device = pick_device(local.device)
     evaluated = try_out_envs(config)
     pool = build_pool(local, config.seed, cleanup)
+    device = pick_device(local.device, pool.spec)
     if evaluated:
         check_fit(pool.spec, evaluated, "eval.env")
     # Sums are split by thread, so an exact resume needs as many threads as before.
     threads = loaded.state["threads"] if loaded and config.threads == "auto" else pick_threads(config, pool.spec)
-    cleanup.enter_context(configured(device, threads, config.deterministic))
+    cleanup.enter_context(configured(device, threads, config.deterministic, not config.buffer.recurrent))
     initialize = None
     if config.init_from and not loaded:
         _, saved = read_policy(config.init_from, False, display.warn)
@@ -76,6 +76,8 @@ def prepare(
     if is_atari(config.env):
         facts["atari"] = {key: getattr(config.env, key) for key in ("sticky", "noop_max", "life_loss")}
     _introduce(config, trainer, pool, facts, display)
+    if config.device == "auto" and device.type != "cpu" and cpu_is_likely_faster(config, pool.spec, trainer.network):
+        display.note("A network this small probably trains faster on the CPU's kernels. Try device=cpu.")
 
     if loaded:
         for notice in trainer.load(loaded.state["trainee"], loaded.replay, replay_progress(config, display, stop)):
@@ -96,6 +98,8 @@ def _introduce(config: Config, trainer: Trainer, pool: EnvPool, facts: dict[str,
     for note in pool.notes:
         display.say(f"The observation {note}")
     display.say(f"Network: {trainer.network.describe()}; {facts['parameters']:,} parameters")
+    if isinstance(trainer, Loop):
+        display.say(f"Path: {trainer.path}")
     if isinstance(trainer, Loop) and isinstance(trainer.learner.memory, Replay):
         size = replay_bytes(config, pool, trainer.network)
         options = ", ".join(config.buffer.options) or "uniform"

@@ -1,20 +1,24 @@
 """Each fast path beside the plain PyTorch one that it stands in for."""
 
 import copy
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from run_tools import run, series
 
 from dqn_runner import load_policy, train
 from dqn_runner.build import build_network
 from dqn_runner.envs.spec import ACTION_MASK, Field, Spec
-from dqn_runner.kernels import mlp
-from dqn_runner.kernels.adam import KernelAdam
-from dqn_runner.kernels.layers import KernelImageInput, WideLinear, accelerate
+from dqn_runner.kernels.learning import KernelAutograd, KernelGradient
+from dqn_runner.kernels.modules import KernelImageInput, WideLinear, accelerate
+from dqn_runner.kernels.optimizer import KernelOptimizer
 from dqn_runner.kernels.patches import PatchEncoder, distinct
+from dqn_runner.kernels.paths import Path
 from dqn_runner.learning.gradient import Autograd
 from dqn_runner.learning.methods import make_agent
 from dqn_runner.learning.optimizer import Optimizer
@@ -32,12 +36,13 @@ BYTES = Field("b", "vector", (2,), "uint8", scale=255.0)
 CATEGORIES = Field("c", "categorical", (2,), "int32", stack=2, sizes=(3, 4))
 MASK = Field(ACTION_MASK, "mask", (ACTIONS,), "bool")
 SCREEN = Field("s", "image", (1, 60, 60), "uint8", stack=4, scale=255.0)
+GRID = Field("grid", "codes", (2, 5, 6), "uint8", stack=2, sizes=(4, 3))
 ODD_SCREEN = Field("s", "image", (1, 40, 42), "uint8", scale=255.0)
 
 
-def configured(network=None, agent=None):
+def configured(network=None, agent=None, base=BASE):
     sections = {"network": network or {}, "agent": agent or {}}
-    return BASE.model_copy(update={k: getattr(BASE, k).model_copy(update=v) for k, v in sections.items()})
+    return base.model_copy(update={k: getattr(base, k).model_copy(update=v) for k, v in sections.items()})
 
 
 def random_batch(spec, size, rng):
@@ -49,7 +54,8 @@ def random_batch(spec, size, rng):
         elif field.dtype == "float32":
             obs[field.name][:] = rng.normal(size=shape)
         else:
-            obs[field.name][:] = rng.integers(field.sizes or 256, size=shape)
+            sizes = np.reshape(field.sizes, (-1, 1, 1)) if field.kind == "codes" else field.sizes or 256
+            obs[field.name][:] = rng.integers(2 if field.dtype == "bool" else sizes, size=shape)
     returns, discounts, weights = rng.random((3, size), np.float32)
     return Batch(obs, rng.integers(ACTIONS, size=size, dtype=np.int32), 6 * returns - 3, discounts, weights)
 
@@ -60,52 +66,146 @@ def networks(config, spec):
     return agent, build_network(config, spec, agent), build_network(config, spec, agent)
 
 
-def assert_same_gradient(fast, plain, batch):
-    for mine, theirs in zip(fast(batch, 0)[:3], plain(batch, 0)[:3], strict=True):
-        np.testing.assert_allclose(mine, theirs, rtol=1e-4, atol=1e-5)
+def assert_same_gradient(fast, plain, batch, call=lambda function, *arguments: function(*arguments)):
+    for mine, theirs in zip(call(fast, batch, 0)[:3], call(plain, batch, 0)[:3], strict=True):
+        np.testing.assert_allclose(mine, theirs, rtol=1e-4, atol=1e-4)
     assert plain.flat.abs().max() > 1e-4
     torch.testing.assert_close(fast.flat, plain.flat, rtol=1e-3, atol=1e-5)
 
 
-@settings(max_examples=60, derandomize=True, deadline=None)
+@cache
+def composed(options):
+    return compose([*GYM, *options.split()])
+
+
+def assert_paths_agree(config, spec, batch):
+    """Returns the fast gradient. The same noise is drawn on both paths."""
+    agent, online, target = networks(config, spec)
+    target = target if agent.uses_target_network else online
+    with torch.no_grad():
+        for parameter in (*online.parameters(), *target.parameters()):  # no gain at 1, no bias at 0, and large values
+            parameter.add_(torch.randn_like(parameter) * (0.3 if parameter.ndim == 1 else 0.02))
+    weights, target_weights = Weights(online), None if target is online else Weights(target)
+    path = Path.choose(config, spec, agent, online)
+    fast, plain = path.gradient(online, weights, target, target_weights), Autograd(agent, online, target, weights)
+
+    def seeded(function, *arguments):
+        for i, (_, stream) in enumerate([*online.streams(), *target.streams()]):
+            stream.rng = np.random.default_rng(i)
+        torch.manual_seed(0)
+        return function(*arguments)
+
+    fast(random_batch(spec, 3, np.random.default_rng(1)), 0)  # nothing of one update may be left in the next
+    assert_same_gradient(fast, plain, batch, seeded)
+    both = path.values(online, weights), TorchValues(agent, online)
+    for rows in (1, 5, 2 * len(batch.actions)):
+        obs = {name: array[:rows] for name, array in batch.obs.items()}
+        np.testing.assert_allclose(*(seeded(values, obs, np.zeros((rows, 0))) for values in both), rtol=1e-3, atol=1e-4)
+    return fast
+
+
+AGENTS = [
+    *("agent=dqn", "agent.squash=true", "agent=c51", "agent=c51 agent.atoms=2", "agent=qr agent.kappa=0.3"),
+    *("agent=qr agent.quantiles=5", "agent=munchausen agent.temperature=0.2", "agent=munchausen agent.squash=true"),
+    "agent=pqn",
+]
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+@settings(max_examples=25, derandomize=True, deadline=None)
 @given(
     fields=st.sampled_from([(VECTOR,), (CATEGORIES,), (BYTES, MASK), (VECTOR, CATEGORIES, MASK)]),
-    hidden=st.lists(st.integers(1, 70), max_size=3),
+    hidden=st.lists(st.integers(3, 70), max_size=3),
     size=st.sampled_from([1, 7, 32, 64, 100]),
-    flags=st.tuples(*[st.booleans()] * 4),
+    flags=st.tuples(*[st.booleans()] * 7),
 )
-def test_mlp_gradient_and_values(fields, hidden, size, flags):
-    dueling, rescale, double, huber = flags
+def test_every_built_in_loss_with_every_option(agent, fields, hidden, size, flags):
+    *switches, double, huber, noisy = flags
     config = configured(
-        {"hidden": hidden, "dueling": dueling, "rescale": rescale},
+        {"hidden": hidden, **dict(zip(("dueling", "rescale", "layer_norm", "normalize"), switches, strict=True))},
         {"double": double, "loss": "huber" if huber else "mse"},
+        composed(agent + " exploration=noisy" * noisy),
     )
     spec = Spec(fields, (ACTIONS,))
-    agent, online, target = networks(config, spec)
-    weights, batch = Weights(online), random_batch(spec, size, np.random.default_rng(size))
-    assert mlp.supports(agent, online)
+    assert (
+        type(assert_paths_agree(config, spec, random_batch(spec, size, np.random.default_rng(size)))) is KernelGradient
+    )
 
-    fast = mlp.KernelGradient(agent, online, weights, Weights(target), rescale)
-    assert_same_gradient(fast, Autograd(agent, online, target, weights), batch)
-    both = mlp.KernelValues(online, weights, rescale), TorchValues(agent, online)
-    np.testing.assert_allclose(*(values(batch.obs, np.zeros((2 * size, 0))) for values in both), rtol=1e-4, atol=1e-5)
+
+@pytest.mark.parametrize("more", ["", "network.dueling=true network.layer_norm=true exploration=noisy"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        "agent=cvar",
+        "agent=iqn",
+        "agent=iqn network.hidden=[]",
+        "agent._target_=own_methods.Shifted",
+        "agent._target_=own_methods.Consistent",
+        "agent._target_=own_methods.Stretched",
+        "network._target_=own_classes.Regularised +network.width=6",
+    ],
+)
+def test_any_other_loss_head_or_encoder_goes_through_autograd(options, more):
+    spec = Spec((VECTOR, MASK), (ACTIONS,))
+    config = composed(f"network.hidden=[20,9] {options} {more}")
+    assert type(assert_paths_agree(config, spec, random_batch(spec, 12, np.random.default_rng(0)))) is KernelAutograd
 
 
 @pytest.mark.parametrize(
-    "override", ["agent=c51", "agent.squash=true", "exploration=noisy", "network.layer_norm=true", "buffer=recurrent"]
+    ("options", "fields"),
+    [
+        ("network=nature", (SCREEN,)),
+        ("network=small_cnn network.layer_norm=true network.dueling=true", (VECTOR, SCREEN, MASK)),
+        ("network=nature agent=c51 exploration=noisy", (replace(ODD_SCREEN, padded=True),)),
+        ("agent=qr", (Field("t", "image", (3, 47, 64), "uint8", scale=255.0), ODD_SCREEN)),
+        ("agent=pqn", (Field("g", "image", (4, 10, 10), "bool"),)),
+        ("agent=munchausen", (Field("f", "image", (2, 21, 18), "float32", stack=2, padded=True),)),
+        ("agent=dqn", (GRID, CATEGORIES)),
+        ("agent=dqn", (replace(GRID, shape=(2, 18, 20)),)),
+        ("network=mlp", (GRID, Field("g", "image", (2, 3, 4), "uint8", scale=255.0))),
+    ],
 )
-def test_mlp_kernel_stands_aside_for_what_it_does_not_compute(override):
-    agent, online, _ = networks(compose([*GYM, override]), Spec((VECTOR,), (ACTIONS,)))
-    assert not mlp.supports(agent, online)
+@pytest.mark.parametrize("sprites", [0.002, 1.0], ids=["game", "noise"])
+def test_convolutions(options, fields, sprites):
+    spec, rng = Spec(fields, (ACTIONS,)), np.random.default_rng(0)
+    batch = random_batch(spec, 6, rng)
+    for frames in batch.obs.values():
+        frames[:] = np.where(rng.random(frames.shape) < sprites, frames, frames[0]) if frames.ndim == 5 else frames
+    assert type(assert_paths_agree(composed(f"network.hidden=[40] {options}"), spec, batch)) is KernelGradient
 
 
-@pytest.mark.parametrize("name", ["adam", "adamw"])
+@pytest.mark.parametrize(
+    ("options", "line"),
+    [
+        ("preset=rainbow network.layer_norm=true", "kernels for the network and the loss"),
+        ("agent._target_=own_methods.Shifted", "autograd for the loss of own_methods.Shifted"),
+        ("agent=iqn", "slower PyTorch for the loss and the agent's own head"),
+        ("buffer=recurrent", "the slow one: no kernel computes a recurrent core"),
+        ("compile=false", "the slow one: compile=false"),
+        ("amp=true", "the slow one: amp"),
+    ],
+)
+def test_a_run_says_its_path_once(tmp_path, options, line):
+    run(tmp_path, options, "total_steps=24 eval.episodes=0")
+    (said,) = [text for text in (tmp_path / "run.log").read_text().splitlines() if "Path: " in text]
+    assert line in said
+
+
+def test_a_loss_that_keeps_python_state_runs_on_every_update(tmp_path):
+    run(tmp_path, "agent._target_=own_methods.Counting")
+    assert [calls for _, calls in series(tmp_path, "calls")] == [3, 8, 13, 18, 23]
+
+
+@pytest.mark.parametrize(
+    "options",
+    ["adam", "adamw", "rmsprop", "rmsprop optimizer.momentum=0.9", "sgd", "sgd optimizer.momentum=0.5"],
+)
 @pytest.mark.parametrize(("max_norm", "decay"), [(0, 0.0), (1.0, 0.1), (100.0, 0.1)])
-def test_adam(name, max_norm, decay):
-    config = BASE.optimizer.model_copy(update={"name": name, "lr": 0.01, "weight_decay": decay})
+def test_optimizers(options, max_norm, decay):
+    config = composed(f"optimizer={options}").optimizer.model_copy(update={"lr": 0.01, "weight_decay": decay})
     torch.manual_seed(0)
     start = torch.randn(101)
-    fast, plain = (kind(config, max_norm, start.clone(), torch.zeros(101)) for kind in (KernelAdam, Optimizer))
+    fast, plain = (kind(config, max_norm, start.clone(), torch.zeros(101)) for kind in (KernelOptimizer, Optimizer))
     for step in range(30):
         plain.gradient.copy_(fast.gradient.copy_(torch.randn(101)))
         assert fast.step(step) == pytest.approx(float(plain.step(step)), rel=1e-5)

@@ -1,0 +1,212 @@
+"""The built-in agents' losses, each with its gradient at the network's outputs worked out by hand.
+
+Each returns the mean loss, the taken actions' mean value, each step's error, and that gradient.
+"""
+
+import numpy as np
+
+from dqn_runner.kernels.vectors import LANES, exp, largest, load, maximum, minimum, splat, store, total
+from dqn_runner.system.compiling import helper, kernel
+
+Result = tuple[float, float, np.ndarray, np.ndarray]
+_EPSILON = 1e-3  # of `squash`
+
+
+@helper
+def _squash(x: float, squashes: bool) -> float:
+    return np.copysign(np.sqrt(abs(x) + 1) - 1, x) + _EPSILON * x if squashes else x
+
+
+@helper
+def _unsquash(x: np.float32, squashes: bool) -> float:
+    if not squashes:
+        return np.float64(x)
+    shifted = abs(x) + 1 + _EPSILON
+    return np.copysign((2 * shifted / (np.sqrt(1 + 4 * _EPSILON * shifted) + 1)) ** 2 - 1, x)
+
+
+@kernel
+def unsquashed(outputs: np.ndarray) -> np.ndarray:
+    q = np.empty((len(outputs), outputs.shape[1]), np.float32)
+    for b in range(len(q)):
+        for a in range(q.shape[1]):
+            q[b, a] = _unsquash(outputs[b, a, 0], np.bool_(True))
+    return q
+
+
+@helper
+def _best(q: np.ndarray, mask: np.ndarray, b: int) -> int:
+    """An empty mask allows every action."""
+    best = -1
+    for a in range(q.shape[1]):
+        if (len(mask) == 0 or mask[b, 0, a]) and (best < 0 or q[b, a] > q[b, best]):
+            best = a
+    return max(best, 0)
+
+
+@kernel
+def greedy_targets(
+    q_next: np.ndarray, choice: np.ndarray, mask: np.ndarray, returns: np.ndarray, discounts: np.ndarray
+) -> np.ndarray:
+    """`DQN.target`, before squashing."""
+    targets = np.empty(len(returns), np.float32)
+    for b in range(len(returns)):
+        targets[b] = returns[b] + discounts[b] * q_next[b, _best(choice, mask, b)]
+    return targets
+
+
+@kernel
+def soft_values(q: np.ndarray, mask: np.ndarray, temperature: float) -> np.ndarray:
+    """`Munchausen.soft_value`"""
+    values = np.empty(len(q), np.float32)
+    for b in range(len(q)):
+        top, mass = q[b, _best(q, mask, b)], np.float32(0)
+        for a in range(q.shape[1]):
+            if len(mask) == 0 or mask[b, 0, a]:
+                mass += np.exp(np.float32(max((q[b, a] - top) / temperature, -60)))
+        values[b] = top + temperature * np.log(mass)
+    return values
+
+
+@kernel
+def munchausen_rewards(
+    q: np.ndarray, soft: np.ndarray, actions: np.ndarray, returns: np.ndarray, alpha: float, clip: float
+) -> np.ndarray:
+    rewards = np.empty(len(q), np.float32)
+    for b in range(len(q)):
+        rewards[b] = returns[b] + alpha * min(max(q[b, actions[b]] - soft[b], clip), 0)
+    return rewards
+
+
+@kernel
+def regression(
+    outputs: np.ndarray, actions: np.ndarray, weights: np.ndarray, targets: np.ndarray, huber: bool, squashes: bool
+) -> Result:
+    """`DQN.loss`"""
+    batch = len(actions)
+    errors, delta, loss, value = np.empty(batch, np.float32), np.zeros(outputs.shape, np.float32), 0.0, 0.0
+    for b in range(batch):
+        q = outputs[b, actions[b], 0]
+        error = errors[b] = _squash(np.float64(targets[b]), squashes) - q
+        slope = (np.copysign(1.0, error) if abs(error) > 1 else error) if huber else 2 * error
+        loss += weights[b] * (slope * (error - slope / 2) if huber else error * error)
+        value += _unsquash(q, squashes)
+        delta[b, actions[b], 0] = -weights[b] * slope / batch
+    return loss / batch, value / batch, errors, delta
+
+
+@helper
+def _softmax(logits: np.ndarray, at: int, atoms: np.ndarray, result: np.ndarray) -> tuple[float, float, float]:
+    """Sets `result` to exp(logit − top) for the row at a place. Returns top, their sum, and the mean of the atoms."""
+    count, tops, masses, moments = len(atoms), splat(-np.inf), splat(0), splat(0)
+    for j in range(0, count, LANES):
+        tops = maximum(load(logits, at + j, count - j, -np.inf), tops)
+    top = largest(tops)
+    for j in range(0, count, LANES):
+        mass = exp(load(logits, at + j, count - j, -np.inf) - top)
+        store(result, j, count - j, mass)
+        masses += mass
+        moments += mass * load(atoms, j, count - j)
+    return top, total(masses), total(moments) / total(masses)
+
+
+@kernel
+def expectations(outputs: np.ndarray, atoms: np.ndarray) -> np.ndarray:
+    """`C51.q_values`"""
+    q, scratch = np.empty((len(outputs), outputs.shape[1]), np.float32), np.empty(len(atoms), np.float32)
+    for b in range(len(q)):
+        for a in range(q.shape[1]):
+            q[b, a] = _softmax(outputs, (b * q.shape[1] + a) * len(atoms), atoms, scratch)[2]
+    return q
+
+
+@kernel
+def cross_entropy(
+    outputs: np.ndarray,
+    actions: np.ndarray,
+    weights: np.ndarray,
+    next_outputs: np.ndarray,
+    choice: np.ndarray,
+    mask: np.ndarray,
+    returns: np.ndarray,
+    discounts: np.ndarray,
+    atoms: np.ndarray,
+) -> Result:
+    """`C51.loss`"""
+    (batch, rows, count), f32 = outputs.shape, np.float32
+    errors, delta, loss, value = np.empty(batch, f32), np.zeros(outputs.shape, f32), 0.0, 0.0
+    masses, places, target = np.empty(count, f32), np.empty(count, f32), np.empty(count, f32)
+    density = f32(count - 1) / (atoms[-1] - atoms[0])
+    for b in range(batch):
+        share = f32(1) / _softmax(next_outputs, (b * rows + _best(choice, mask, b)) * count, atoms, masses)[1]
+        for j in range(0, count, LANES):
+            place = (load(atoms, j, count - j) * discounts[b] + returns[b] - atoms[0]) * density
+            store(places, j, count - j, minimum(maximum(place, 0), count - 1))
+            store(target, j, count - j, splat(0))
+        for j in range(count):
+            below = max(0, min(int(places[j]), count - 2))
+            upward = masses[j] * (places[j] - f32(below))
+            target[below] += masses[j] - upward
+            target[below + 1] += upward
+        at, entropy = (b * rows + actions[b]) * count, splat(0)
+        top, mass, mean = _softmax(outputs, at, atoms, masses)
+        for j in range(0, count, LANES):
+            wanted = load(target, j, count - j) * share
+            entropy += wanted * (top - load(outputs, at + j, count - j))
+            store(delta, at + j, count - j, (load(masses, j, count - j) * (1 / mass) - wanted) * (weights[b] / batch))
+        errors[b] = total(entropy) + np.log(mass)
+        loss += weights[b] * errors[b]
+        value += mean
+    return loss / batch, value / batch, errors, delta
+
+
+@kernel
+def means(outputs: np.ndarray) -> np.ndarray:
+    """`QR.q_values`"""
+    q, count = np.empty((len(outputs), outputs.shape[1]), np.float32), outputs.shape[2]
+    for b in range(len(q)):
+        for a in range(q.shape[1]):
+            sums = splat(0)
+            for j in range(0, count, LANES):
+                sums += load(outputs, (b * q.shape[1] + a) * count + j, count - j)
+            q[b, a] = total(sums) / count
+    return q
+
+
+@kernel
+def quantile_huber(
+    outputs: np.ndarray,
+    actions: np.ndarray,
+    weights: np.ndarray,
+    next_outputs: np.ndarray,
+    choice: np.ndarray,
+    mask: np.ndarray,
+    returns: np.ndarray,
+    discounts: np.ndarray,
+    levels: np.ndarray,
+    kappa: float,
+) -> Result:
+    """`QR.loss`. Huber(u)/κ is s·(u − κs/2), where its slope s is u/κ within ±1."""
+    batch, rows, count = outputs.shape
+    errors, delta, loss, value = np.empty(batch, np.float32), np.zeros(outputs.shape, np.float32), 0.0, 0.0
+    for b in range(batch):
+        best, at, losses, values = _best(choice, mask, b), (b * rows + actions[b]) * count, splat(0), splat(0)
+        for i in range(0, count, LANES):
+            quantiles = load(outputs, at + i, count - i)
+            rises = falls = above = below = splat(0)
+            for j in range(count):
+                u = (returns[b] + discounts[b] * next_outputs[b, best, j]) - quantiles
+                slope = u * (1 / kappa)
+                up, down = minimum(maximum(slope, 0), 1), maximum(minimum(slope, 0), -1)
+                rises += up
+                falls += down
+                above += up * (u - up * (kappa / 2))
+                below += down * (u - down * (kappa / 2))
+            level, rest = load(levels, i, count - i), 1 - load(levels, i, count - i, 1)
+            losses += level * above + rest * below
+            values += quantiles
+            store(delta, at + i, count - i, (level * rises + rest * falls) * (-weights[b] / (batch * count)))
+        errors[b] = total(losses) / count
+        loss += weights[b] * errors[b]
+        value += total(values) / count
+    return loss / batch, value / batch, errors, delta

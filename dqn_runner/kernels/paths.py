@@ -1,0 +1,112 @@
+"""Which path a run's updates and acting take, and why."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from dqn_runner.base.agent import Agent
+from dqn_runner.config.schema import Config
+from dqn_runner.envs.spec import Spec
+from dqn_runner.kernels.agents import LOSSES, readout
+from dqn_runner.kernels.learning import KernelAutograd, KernelGradient, KernelValues
+from dqn_runner.kernels.modules import accelerate
+from dqn_runner.kernels.network import KernelNetwork, left_to_pytorch
+from dqn_runner.kernels.optimizer import KernelOptimizer
+from dqn_runner.learning.device import use_amp
+from dqn_runner.learning.gradient import Autograd
+from dqn_runner.learning.optimizer import Optimizer
+from dqn_runner.learning.values import TorchValues, Values
+from dqn_runner.networks.network import Network
+from dqn_runner.networks.weights import Weights
+from dqn_runner.replay.batch import Batch
+from dqn_runner.system.targets import class_name
+
+# A kernel uses one core. With this many threads, on a network with this many weights, PyTorch should overtake it.
+MANY_THREADS, MANY_WEIGHTS = 6, 1_000_000
+
+
+class Path(NamedTuple):
+    config: Config
+    spec: Spec
+    agent: Agent
+    on_cpu: bool  # with kernels allowed
+    obstacle: str | None  # what keeps the whole network in PyTorch
+    in_pytorch: list[str]  # otherwise, the parts that stay there
+    compiled: bool  # by `torch.compile`
+
+    @classmethod
+    def choose(cls, config: Config, spec: Spec, agent: Agent, network: Network) -> "Path":
+        device, parts, threads = network.device, left_to_pytorch(network), torch.get_num_threads()
+        on_cpu, pictures = device.type == "cpu", any(field.kind == "image" for field in spec.fields)
+        # Sequences and text change shape, and would be compiled again each time. On a CPU, pictures have faster paths.
+        fixed_shapes = not config.buffer.recurrent and all(field.kind != "text" for field in spec.fields)
+        compiles = config.compile is True and fixed_shapes and not (on_cpu and pictures)
+        large = sum(parameter.numel() for parameter in network.parameters()) >= MANY_WEIGHTS
+        obstacles = {
+            "compile=false": config.compile is False,
+            f"the kernels are for CPUs, and the device is {device}": not on_cpu,
+            "no kernel computes a recurrent core": network.core is not None,
+            "amp asks for bfloat16": config.amp is True or (pictures and use_amp(config.amp, device)),
+            f"a network this large can use {threads} threads": large and threads >= MANY_THREADS,
+            f"no kernel computes {' or '.join(parts)}": compiles and bool(parts),
+        }
+        obstacle = next((reason for reason, holds in obstacles.items() if holds), None)
+        allowed = on_cpu and config.compile is not False
+        return cls(config, spec, agent, allowed, obstacle, parts, compiles and obstacle is not None)
+
+    @property
+    def has_whole_network(self) -> bool:
+        return not (self.obstacle or self.in_pytorch)
+
+    @property
+    def has_loss(self) -> bool:
+        return self.has_whole_network and type(self.agent) in LOSSES
+
+    def __str__(self) -> str:
+        if self.obstacle:
+            return (
+                f"{'PyTorch with torch.compile' if self.compiled else 'plain PyTorch, the slow one'}: {self.obstacle}"
+            )
+        if self.in_pytorch:
+            return f"kernels for the dense layers, and slower PyTorch for the loss and {' and '.join(self.in_pytorch)}"
+        if self.has_loss:
+            return "kernels for the network and the loss, the fast one"
+        return f"kernels for the network, and autograd for the loss of {class_name(self.agent)}"
+
+    def adapt(self, network: Network) -> None:
+        """Swap in faster modules, for whatever PyTorch will run."""
+        if self.on_cpu and not self.compiled:
+            accelerate(network)
+
+    def values(self, network: Network, weights: Weights) -> Values:
+        if self.obstacle:
+            return TorchValues(self.agent, network)
+        kernels = KernelNetwork(network, weights)
+        if not self.in_pytorch and (read := readout(self.agent)):
+            return KernelValues(kernels, read)
+        return TorchValues(self.agent, network, kernels)
+
+    def gradient(self, online: Network, weights: Weights, target: Network, target_weights: Weights | None) -> Autograd:
+        config = self.config
+        if self.obstacle:
+            amp = use_amp(config.amp, online.device)
+            return Autograd(self.agent, online, target, weights, config.buffer.prioritized, amp, self.compiled)
+        kernels = KernelNetwork(online, weights)
+        both = kernels, KernelNetwork(target, target_weights) if target_weights else kernels
+        kind = KernelGradient if self.has_loss else KernelAutograd
+        return kind(self.agent, *both, weights, config.buffer.prioritized)
+
+    def optimizer(self, weights: Weights, gradient: Autograd) -> Optimizer:
+        kind = KernelOptimizer if self.on_cpu else Optimizer
+        return kind(self.config.optimizer, self.config.agent.max_grad_norm, weights.flat, gradient.flat)
+
+    def warm_up(self, gradient: Autograd, values: Values) -> None:
+        """Compile or load the kernels, so that it is no part of the training time. This draws noise."""
+        if isinstance(values, KernelValues):
+            values(self.spec.blank(1), np.zeros(0))
+        if isinstance(gradient, KernelGradient):
+            ones = np.ones(1, np.float32)
+            gradient(Batch(self.spec.blank(2), np.zeros(1, np.int32), ones, ones, ones), 0)
+        elif isinstance(gradient, KernelAutograd):
+            gradient.warm_up(self.spec.blank(1))
