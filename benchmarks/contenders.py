@@ -14,6 +14,8 @@ from typing import Any
 
 from benchmarks.workloads import CAPACITY, CLIP, EPSILON, GAMMA, LR, TARGET_EVERY, Workload
 
+REJAX_CAPACITY = 10_000  # it copies its whole replay at each step, and is five times slower with that of the others
+
 
 def dqn_runner(workload: Workload, options: str = "") -> tuple[float, int]:
     """The summary's own figure, which includes logging and the closing checkpoint."""
@@ -40,7 +42,7 @@ def rejax(workload: Workload, _: object = None) -> tuple[float, int]:
             agent_kwargs={"activation": "relu"},
             num_envs=workload.train_every,
             num_epochs=workload.updates,
-            buffer_size=CAPACITY,
+            buffer_size=REJAX_CAPACITY,
             fill_buffer=workload.warm_up - 1,
             batch_size=workload.batch,
             target_update_freq=TARGET_EVERY,

@@ -38,6 +38,7 @@ class RecordedEnv:
         self._life_loss = recipe.cfg.life_loss
         self._frozen: Mapping[str, Any] | None = None
         self._notes: list[str] = []
+        self._seeds: dict[tuple[int, int], int] = {}
         self._checks = self._unchecked = self._episode = self._length = 0
         self._build()
         try:
@@ -191,7 +192,7 @@ class RecordedEnv:
     def _begin(self) -> Frame:
         self._score = 0.0
         try:
-            result = self._env.reset(seed=derive_seed(self._seed, "env", self._index, self._episode))
+            result = self._env.reset(seed=self._episode_seed())
             if not (isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], Mapping | None)):
                 raise InputError(_OLD_API.format("a reset that returns no info"))
             obs, self._info = result
@@ -202,6 +203,13 @@ class RecordedEnv:
             raise self._failure(error) from error
         self._scores.begin()
         return self._frame
+
+    def _episode_seed(self) -> int:
+        """Worked out several at a time, which is far quicker than one in a while."""
+        if (key := (self._seed, self._episode)) not in self._seeds:
+            episodes = range(self._episode, self._episode + min(1 + self._episode, 32))
+            self._seeds = {(self._seed, each): derive_seed(self._seed, "env", self._index, each) for each in episodes}
+        return self._seeds[key]
 
     def _check(self, obs: Any, info: Mapping[str, Any]) -> None:
         self._checks += 1

@@ -5,7 +5,7 @@ Networks run in the order in which the plain loss reads them, so noisy layers dr
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,11 +16,14 @@ from dqn_runner.agents.munchausen import Munchausen
 from dqn_runner.agents.pqn import PQN
 from dqn_runner.agents.qr import QR
 from dqn_runner.base.agent import Agent
+from dqn_runner.envs.spec import ACTION_MASK
 from dqn_runner.kernels import losses
 from dqn_runner.kernels.network import KernelNetwork
 from dqn_runner.replay.batch import Batch
 
 Readout = Callable[[np.ndarray], np.ndarray]
+
+_NO_MASK = np.ones((0, 1, 0), bool)  # every action is allowed
 
 
 def readout(agent: Agent) -> Readout | None:
@@ -32,56 +35,77 @@ def readout(agent: Agent) -> Readout | None:
 
     if isinstance(agent, C51) and inherits(C51, "atoms"):
         atoms = agent.atoms(torch.device("cpu")).numpy()
-        return lambda outputs: losses.expectations(outputs, atoms)
+        return _filling(losses.expectations, atoms)
     if inherits(QR):
-        return losses.means
+        return _filling(losses.means)
     if isinstance(agent, DQN) and inherits(DQN) and agent.head_shape(1) == (1, 1):
-        return losses.unsquashed if agent.config.squash else lambda outputs: outputs[:, :, 0]
+        return _filling(losses.unsquashed) if agent.config.squash else lambda outputs: outputs[:, :, 0]
     return None
 
 
-class Steps(NamedTuple):
-    """A batch, with its observations prepared on request."""
+def _filling(kernel: Callable[..., None], *settings: Any) -> Readout:
+    def read(outputs: np.ndarray) -> np.ndarray:
+        kernel(outputs, *settings, q := np.empty(outputs.shape[:2], np.float32))
+        return q
 
-    batch: Batch[np.ndarray]
-    now: Any
-    prepare_next: Callable[[], Any]
-    mask: np.ndarray  # empty if every action is allowed
-    next_mask: np.ndarray
+    return read
+
+
+class Steps:
+    """A batch with its observations prepared, and the target network's outputs once they are known."""
+
+    next_outputs: np.ndarray | None = None
+
+    def __init__(self, batch: Batch[np.ndarray], network: KernelNetwork, bootstraps: bool) -> None:
+        self.batch, size, mask = batch, len(batch.actions), batch.obs.get(ACTION_MASK)
+        self.now = network.prepare(batch.obs, slice(size))
+        self.next = network.prepare(batch.obs, slice(size, None)) if bootstraps else None
+        self.mask, self.next_mask = (_NO_MASK, _NO_MASK) if mask is None else (mask[:size], mask[size:])
 
 
 class KernelLoss:
-    """Calling it returns what a kernel of `losses` does, and the tape of the pass that the gradient belongs to."""
+    """`kernel` is one of `losses`, and `arguments` gives what it takes after the steps' weights."""
+
+    kernel: Callable[..., losses.Result]
+    bootstraps = True
 
     def __init__(self, agent: Any, online: KernelNetwork, target: KernelNetwork) -> None:
         self.config, self.online, self.target = agent.config, online, target
         self.double = agent.config.double and target is not online
         self.values: Any = readout(agent)
 
-    def __call__(self, steps: Steps) -> tuple[losses.Result, Any]:
+    def arguments(self, steps: Steps) -> tuple[Any, ...]:
         raise NotImplementedError
+
+    def next_outputs(self, steps: Steps) -> np.ndarray:
+        if steps.next_outputs is None:
+            steps.next_outputs = self.target.outputs(steps.next)
+        return steps.next_outputs
 
     def bootstrap(self, steps: Steps) -> tuple[np.ndarray, np.ndarray]:
         """The target network's outputs at the next step, and the values that choose among them."""
-        following = steps.prepare_next()
-        outputs = self.target.forward(following)[0]
-        return outputs, self.values(self.online.forward(following)[0] if self.double else outputs)
+        outputs = self.next_outputs(steps)
+        return outputs, self.values(self.online.outputs(steps.next) if self.double else outputs)
 
 
 class _DQN(KernelLoss):
-    def targets(self, steps: Steps) -> np.ndarray:
-        outputs, choice = self.bootstrap(steps)
-        q_next = self.values(outputs) if self.double else choice
-        return losses.greedy_targets(q_next, choice, steps.next_mask, steps.batch.returns, steps.batch.discounts)
+    def __init__(self, agent: Any, online: KernelNetwork, target: KernelNetwork) -> None:
+        super().__init__(agent, online, target)
+        self.kernel, self._flags = losses.regression, (agent.config.loss == "huber", agent.config.squash)
 
-    def __call__(self, steps: Steps) -> tuple[losses.Result, Any]:
-        targets, batch, config = self.targets(steps), steps.batch, self.config
-        outputs, tape = self.online.forward(steps.now)
-        huber = config.loss == "huber"
-        return losses.regression(outputs, batch.actions, batch.weights, targets, huber, config.squash), tape
+    def arguments(self, steps: Steps) -> tuple[Any, ...]:
+        return self.targets(steps), *self._flags
+
+    def targets(self, steps: Steps) -> np.ndarray:
+        (outputs, choice), batch = self.bootstrap(steps), steps.batch
+        q_next, targets = self.values(outputs) if self.double else choice, np.empty(len(choice), np.float32)
+        losses.greedy_targets(q_next, choice, steps.next_mask, batch.returns, batch.discounts, targets)
+        return targets
 
 
 class _PQN(_DQN):
+    bootstraps = False
+
     def targets(self, steps: Steps) -> np.ndarray:
         return steps.batch.returns
 
@@ -89,10 +113,11 @@ class _PQN(_DQN):
 class _Munchausen(_DQN):
     def targets(self, steps: Steps) -> np.ndarray:
         batch, config = steps.batch, self.config
-        q, q_next = (self.values(self.target.forward(x)[0]) for x in (steps.now, steps.prepare_next()))
-        soft = losses.soft_values(q, steps.mask, config.temperature)
-        rewards = losses.munchausen_rewards(q, soft, batch.actions, batch.returns, config.alpha, config.clip)
-        return rewards + batch.discounts * losses.soft_values(q_next, steps.next_mask, config.temperature)
+        q, q_next = self.values(self.target.outputs(steps.now)), self.values(self.next_outputs(steps))
+        given = q, steps.mask, q_next, steps.next_mask, batch.actions, batch.returns, batch.discounts
+        targets = np.empty(len(q), np.float32)
+        losses.munchausen_targets(*given, config.temperature, config.alpha, config.clip, targets)
+        return targets
 
 
 class _Distributional(KernelLoss):
@@ -100,16 +125,13 @@ class _Distributional(KernelLoss):
         super().__init__(agent, online, target)
         self._settings: tuple[Any, ...]
         if isinstance(agent, C51):
-            self._kernel, self._settings = losses.cross_entropy, (agent.atoms(torch.device("cpu")).numpy(),)
+            self.kernel, self._settings = losses.cross_entropy, (agent.atoms(torch.device("cpu")).numpy(),)
         else:
             levels = (np.arange(count := agent.config.quantiles, dtype=np.float32) + 0.5) / count
-            self._kernel, self._settings = losses.quantile_huber, (levels, agent.config.kappa)
+            self.kernel, self._settings = losses.quantile_huber, (levels, agent.config.kappa)
 
-    def __call__(self, steps: Steps) -> tuple[losses.Result, Any]:
-        batch, ahead = steps.batch, self.bootstrap(steps)
-        outputs, tape = self.online.forward(steps.now)
-        following = *ahead, steps.next_mask, batch.returns, batch.discounts
-        return self._kernel(outputs, batch.actions, batch.weights, *following, *self._settings), tape
+    def arguments(self, steps: Steps) -> tuple[Any, ...]:
+        return *self.bootstrap(steps), steps.next_mask, steps.batch.returns, steps.batch.discounts, *self._settings
 
 
 LOSSES: dict[type, type[KernelLoss]] = {

@@ -1,6 +1,7 @@
 """The built-in agents' losses, each with its gradient at the network's outputs worked out by hand.
 
-Each returns the mean loss, the taken actions' mean value, each step's error, and that gradient.
+Each returns the mean loss and the taken actions' mean value, and fills `errors` and that gradient, `delta`, which comes
+as zeros. Kernels fill arrays, as returning one costs more than these loops do.
 """
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from dqn_runner.kernels.vectors import LANES, exp, largest, load, maximum, minimum, splat, store, total
 from dqn_runner.system.compiling import helper, kernel
 
-Result = tuple[float, float, np.ndarray, np.ndarray]
+Result = tuple[float, float]
 _EPSILON = 1e-3  # of `squash`
 
 
@@ -26,12 +27,10 @@ def _unsquash(x: np.float32, squashes: bool) -> float:
 
 
 @kernel
-def unsquashed(outputs: np.ndarray) -> np.ndarray:
-    q = np.empty((len(outputs), outputs.shape[1]), np.float32)
+def unsquashed(outputs: np.ndarray, q: np.ndarray) -> None:
     for b in range(len(q)):
         for a in range(q.shape[1]):
             q[b, a] = _unsquash(outputs[b, a, 0], np.bool_(True))
-    return q
 
 
 @helper
@@ -46,45 +45,60 @@ def _best(q: np.ndarray, mask: np.ndarray, b: int) -> int:
 
 @kernel
 def greedy_targets(
-    q_next: np.ndarray, choice: np.ndarray, mask: np.ndarray, returns: np.ndarray, discounts: np.ndarray
-) -> np.ndarray:
+    q_next: np.ndarray,
+    choice: np.ndarray,
+    mask: np.ndarray,
+    returns: np.ndarray,
+    discounts: np.ndarray,
+    targets: np.ndarray,
+) -> None:
     """`DQN.target`, before squashing."""
-    targets = np.empty(len(returns), np.float32)
     for b in range(len(returns)):
         targets[b] = returns[b] + discounts[b] * q_next[b, _best(choice, mask, b)]
-    return targets
+
+
+@helper
+def _soft_value(q: np.ndarray, mask: np.ndarray, b: int, temperature: float) -> float:
+    top, mass = q[b, _best(q, mask, b)], np.float32(0)
+    for a in range(q.shape[1]):
+        if len(mask) == 0 or mask[b, 0, a]:
+            mass += np.exp(np.float32(max((q[b, a] - top) / temperature, -60)))
+    return top + temperature * np.log(mass)
 
 
 @kernel
-def soft_values(q: np.ndarray, mask: np.ndarray, temperature: float) -> np.ndarray:
-    """`Munchausen.soft_value`"""
-    values = np.empty(len(q), np.float32)
+def munchausen_targets(
+    q: np.ndarray,
+    mask: np.ndarray,
+    q_next: np.ndarray,
+    next_mask: np.ndarray,
+    actions: np.ndarray,
+    returns: np.ndarray,
+    discounts: np.ndarray,
+    temperature: float,
+    alpha: float,
+    clip: float,
+    targets: np.ndarray,
+) -> None:
+    """`Munchausen.target`, before squashing."""
     for b in range(len(q)):
-        top, mass = q[b, _best(q, mask, b)], np.float32(0)
-        for a in range(q.shape[1]):
-            if len(mask) == 0 or mask[b, 0, a]:
-                mass += np.exp(np.float32(max((q[b, a] - top) / temperature, -60)))
-        values[b] = top + temperature * np.log(mass)
-    return values
-
-
-@kernel
-def munchausen_rewards(
-    q: np.ndarray, soft: np.ndarray, actions: np.ndarray, returns: np.ndarray, alpha: float, clip: float
-) -> np.ndarray:
-    rewards = np.empty(len(q), np.float32)
-    for b in range(len(q)):
-        rewards[b] = returns[b] + alpha * min(max(q[b, actions[b]] - soft[b], clip), 0)
-    return rewards
+        bonus = alpha * min(max(q[b, actions[b]] - _soft_value(q, mask, b, temperature), clip), 0)
+        targets[b] = returns[b] + bonus + discounts[b] * _soft_value(q_next, next_mask, b, temperature)
 
 
 @kernel
 def regression(
-    outputs: np.ndarray, actions: np.ndarray, weights: np.ndarray, targets: np.ndarray, huber: bool, squashes: bool
+    errors: np.ndarray,
+    delta: np.ndarray,
+    outputs: np.ndarray,
+    actions: np.ndarray,
+    weights: np.ndarray,
+    targets: np.ndarray,
+    huber: bool,
+    squashes: bool,
 ) -> Result:
     """`DQN.loss`"""
-    batch = len(actions)
-    errors, delta, loss, value = np.empty(batch, np.float32), np.zeros(outputs.shape, np.float32), 0.0, 0.0
+    batch, loss, value = len(actions), 0.0, 0.0
     for b in range(batch):
         q = outputs[b, actions[b], 0]
         error = errors[b] = _squash(np.float64(targets[b]), squashes) - q
@@ -92,7 +106,7 @@ def regression(
         loss += weights[b] * (slope * (error - slope / 2) if huber else error * error)
         value += _unsquash(q, squashes)
         delta[b, actions[b], 0] = -weights[b] * slope / batch
-    return loss / batch, value / batch, errors, delta
+    return loss / batch, value / batch
 
 
 @helper
@@ -111,17 +125,18 @@ def _softmax(logits: np.ndarray, at: int, atoms: np.ndarray, result: np.ndarray)
 
 
 @kernel
-def expectations(outputs: np.ndarray, atoms: np.ndarray) -> np.ndarray:
+def expectations(outputs: np.ndarray, atoms: np.ndarray, q: np.ndarray) -> None:
     """`C51.q_values`"""
-    q, scratch = np.empty((len(outputs), outputs.shape[1]), np.float32), np.empty(len(atoms), np.float32)
+    scratch = np.empty(len(atoms), np.float32)
     for b in range(len(q)):
         for a in range(q.shape[1]):
             q[b, a] = _softmax(outputs, (b * q.shape[1] + a) * len(atoms), atoms, scratch)[2]
-    return q
 
 
 @kernel
 def cross_entropy(
+    errors: np.ndarray,
+    delta: np.ndarray,
     outputs: np.ndarray,
     actions: np.ndarray,
     weights: np.ndarray,
@@ -134,7 +149,7 @@ def cross_entropy(
 ) -> Result:
     """`C51.loss`"""
     (batch, rows, count), f32 = outputs.shape, np.float32
-    errors, delta, loss, value = np.empty(batch, f32), np.zeros(outputs.shape, f32), 0.0, 0.0
+    loss = value = 0.0
     masses, places, target = np.empty(count, f32), np.empty(count, f32), np.empty(count, f32)
     density = f32(count - 1) / (atoms[-1] - atoms[0])
     for b in range(batch):
@@ -157,24 +172,25 @@ def cross_entropy(
         errors[b] = total(entropy) + np.log(mass)
         loss += weights[b] * errors[b]
         value += mean
-    return loss / batch, value / batch, errors, delta
+    return loss / batch, value / batch
 
 
 @kernel
-def means(outputs: np.ndarray) -> np.ndarray:
+def means(outputs: np.ndarray, q: np.ndarray) -> None:
     """`QR.q_values`"""
-    q, count = np.empty((len(outputs), outputs.shape[1]), np.float32), outputs.shape[2]
+    count = outputs.shape[2]
     for b in range(len(q)):
         for a in range(q.shape[1]):
             sums = splat(0)
             for j in range(0, count, LANES):
                 sums += load(outputs, (b * q.shape[1] + a) * count + j, count - j)
             q[b, a] = total(sums) / count
-    return q
 
 
 @kernel
 def quantile_huber(
+    errors: np.ndarray,
+    delta: np.ndarray,
     outputs: np.ndarray,
     actions: np.ndarray,
     weights: np.ndarray,
@@ -188,7 +204,7 @@ def quantile_huber(
 ) -> Result:
     """`QR.loss`. Huber(u)/κ is s·(u − κs/2), where its slope s is u/κ within ±1."""
     batch, rows, count = outputs.shape
-    errors, delta, loss, value = np.empty(batch, np.float32), np.zeros(outputs.shape, np.float32), 0.0, 0.0
+    loss = value = 0.0
     for b in range(batch):
         best, at, losses, values = _best(choice, mask, b), (b * rows + actions[b]) * count, splat(0), splat(0)
         for i in range(0, count, LANES):
@@ -209,4 +225,4 @@ def quantile_huber(
         errors[b] = total(losses) / count
         loss += weights[b] * errors[b]
         value += total(values) / count
-    return loss / batch, value / batch, errors, delta
+    return loss / batch, value / batch

@@ -20,6 +20,7 @@ from dqn_runner.kernels.vectors import (
     read,
     repeated,
     splat,
+    store,
     total,
     transpose_block,
     write,
@@ -107,10 +108,21 @@ def transpose(source: np.ndarray, result: np.ndarray) -> np.ndarray:
 
 
 @helper
+def copy(source: np.ndarray, result: np.ndarray) -> None:
+    for at in range(0, result.size, LANES):
+        store(result, at, result.size - at, load(source, at, result.size - at))
+
+
+@helper
+def aligned(memory: np.ndarray) -> int:
+    """The first place that starts a cache line. From there on, no vector straddles two."""
+    return -int(np.int64(memory.ctypes.data)) % 64 // 4
+
+
+@helper
 def floats(rows: int, columns: int) -> np.ndarray:
-    """An empty matrix that starts on a cache line, so that no vector straddles two."""
     memory = np.empty(rows * columns + 16, np.float32)
-    start = -np.int64(memory.ctypes.data) % 64 // 4
+    start = aligned(memory)
     return memory[start : start + rows * columns].reshape(rows, columns)
 
 

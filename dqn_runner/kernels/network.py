@@ -17,6 +17,8 @@ from dqn_runner.networks.layers import NoisyLinear
 from dqn_runner.networks.network import Network
 from dqn_runner.networks.weights import Weights
 
+_NO_TAPE, _NOT_WANTED = np.empty(0, np.float32), np.empty((0, 0), np.float32)
+
 
 def left_to_pytorch(network: Network) -> list[str]:
     """The parts that kernels do not compute, in words."""
@@ -33,11 +35,12 @@ class KernelNetwork:
         self._convolves = self.encoder is not None and self.encoder.has_weights
         head = network.head if isinstance(network.head, LinearHead) else None
         self._has_head = head is not None
-        self._width, self._dueling = (head.shape[1], head.dueling) if head else (1, False)
+        self._shape = (head.shape[0] - head.dueling, head.shape[1]) if head else (network.features, 1)
         modules = [*network.dense, *([head.linear] if head else [])]
         self._layers = layer_table(modules, weights)
         noisy = modules and isinstance(modules[0], NoisyLinear) and network.training
-        self._stream: Any = modules[0].stream if noisy else None
+        self._tape = dense.tape_for(self._layers)
+        self.stream: Any = modules[0].stream if noisy else None
         self._draws = int((self._layers["inputs"] + self._layers["outputs"]).sum())
         self.gradient = np.zeros(0, np.float32)  # where `backward` writes; whoever learns sets it
         self.anchor = torch.zeros((), requires_grad=True)  # stands for the kernels' weights in autograd's graph
@@ -46,27 +49,38 @@ class KernelNetwork:
         assert self.encoder is not None
         return self.encoder.prepare(obs, rows)
 
-    def forward(self, x: Any) -> tuple[np.ndarray, Any]:
-        """From what was prepared, or else from a PyTorch encoder's features. Returns a tape for `backward` too."""
-        weights, noise, encoded = self._weights, None, None
+    def outputs(self, x: Any) -> np.ndarray:
+        """From what was prepared, or else from a PyTorch encoder's features."""
         if self._convolves:
-            x, encoded = self.encoder.forward(x)  # type: ignore[union-attr]
-        if self._stream is not None:
-            noise = self._stream.rng.standard_normal(self._draws, np.float32)
-            weights = dense.perturbed(weights, self._layers, noise)
-        outputs, tape = dense.forward(weights, self._layers, x, self._width, self._dueling)
+            x = self.encoder.forward(x)[0]  # type: ignore[union-attr]
+        outputs = np.empty((len(x), *self._shape), np.float32)
+        dense.forward(self._perturbed()[0] if self.stream else self._weights, self._layers, x, _NO_TAPE, outputs)
+        return outputs
+
+    def forward(self, x: Any) -> tuple[np.ndarray, Any]:
+        """The outputs, and all that `backward` needs."""
+        x, encoded = self.encoder.forward(x) if self._convolves else (x, None)  # type: ignore[union-attr]
+        weights, noise = self._perturbed() if self.stream else (self._weights, None)
+        outputs = np.empty((len(x), *self._shape), np.float32)
+        tape = np.empty(len(x) * self._tape[0] + self._tape[1], np.float32)
+        dense.forward(weights, self._layers, x, tape, outputs)
         return outputs, (weights, x, tape, noise, encoded)
 
     def backward(self, kept: Any, delta: np.ndarray) -> np.ndarray:
         """Write the kernels' part of the gradient. Returns that at a PyTorch encoder's features."""
         weights, x, tape, noise, encoded = kept
-        to_inputs = self._convolves or self.encoder is None
-        delta = dense.backward(weights, self.gradient, self._layers, x, tape, delta, self._dueling, to_inputs)
+        at_features = np.empty_like(x) if self._convolves or self.encoder is None else _NOT_WANTED
+        dense.backward(weights, self.gradient, self._layers, x, tape, delta, at_features)
         if noise is not None:
             dense.noise_backward(self.gradient, self._layers, noise)
         if self._convolves:
-            self.encoder.backward(encoded, delta, self.gradient)  # type: ignore[union-attr]
-        return delta
+            self.encoder.backward(encoded, at_features, self.gradient)  # type: ignore[union-attr]
+        return at_features
+
+    def _perturbed(self) -> tuple[np.ndarray, np.ndarray]:
+        noise, weights = self.stream.rng.standard_normal(self._draws, np.float32), np.empty_like(self._weights)
+        dense.perturb(self._weights, self._layers, noise, weights)
+        return weights, noise
 
     def __call__(self, obs: Mapping[str, Tensor], state: None = None) -> tuple[Tensor, None]:
         """As `Network.forward`. With a gradient, call it once: each pass back overwrites the one before."""
@@ -75,22 +89,25 @@ class KernelNetwork:
             x = self.network.encoder(obs).float().contiguous()
         else:
             x = self.prepare({name: tensor.numpy() for name, tensor in obs.items()})
-        outputs = _Pass.apply(self.anchor, x, self) if torch.is_grad_enabled() else self._as_tensor(x)[0]
-        return (outputs if self._has_head else self.network.head(outputs)), None
+        if torch.is_grad_enabled():
+            outputs = _Pass.apply(self.anchor, x, self)
+        else:
+            outputs = torch.from_numpy(self.outputs(_numbers(x)))
+        return (outputs if self._has_head else self.network.head(outputs[..., 0].clone())), None
 
-    def _as_tensor(self, x: Any) -> tuple[Tensor, Any]:
-        outputs, kept = self.forward(x.detach().numpy() if isinstance(x, Tensor) else x)
-        return torch.from_numpy(outputs if self._has_head else outputs[..., 0].copy()), kept
+
+def _numbers(x: Any) -> Any:
+    return x.detach().numpy() if isinstance(x, Tensor) else x
 
 
 class _Pass(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, anchor: Tensor, x: Any, network: KernelNetwork) -> Tensor:
-        outputs, context.kept = network._as_tensor(x)
+        outputs, context.kept = network.forward(_numbers(x))
         context.network = network
-        return outputs
+        return torch.from_numpy(outputs)
 
     @staticmethod
     def backward(context: Any, delta: Tensor) -> tuple[None, Tensor | None, None]:  # type: ignore[override]
-        at_features = context.network.backward(context.kept, np.atleast_3d(delta.contiguous().numpy()))
+        at_features = context.network.backward(context.kept, delta.contiguous().numpy())
         return None, torch.from_numpy(at_features) if context.needs_input_grad[1] else None, None

@@ -43,7 +43,10 @@ class Actor:
 
     def act(self, obs: Observations, step: int) -> list[int]:
         epsilon, rng, mask = self.epsilon(step), self.rng, obs.get(ACTION_MASK)
-        exploring = [env for env in range(self.num_envs) if rng.random() < epsilon]
+        if self.num_envs == 1:
+            exploring = [0] if rng.random() < epsilon else []
+        else:
+            exploring = (rng.random(self.num_envs) < epsilon).nonzero()[0].tolist()
         if len(exploring) < self.num_envs or self.state.size:
             actions = greedy(self.values(obs, self.state, self.risk_levels), mask)
         else:

@@ -1,6 +1,7 @@
 """From a batch to the gradient of the agent's loss."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 import numpy as np
@@ -27,6 +28,12 @@ class Gradient(Protocol):
     flat: Tensor  # laid out like `Weights.flat`
 
     def __call__(self, batch: Batch[np.ndarray], step: int) -> Update: ...
+
+    def begin(self, batch: Batch[np.ndarray], busy: Callable[[], bool]) -> None:
+        """While another thread is `busy` with earlier batches, it may do work on this one that needs no online weights.
+
+        Whether it does must change no result.
+        """
 
 
 class Autograd:
@@ -56,26 +63,32 @@ class Autograd:
         if self._graphs:
             torch.compiler.cudagraph_mark_step_begin()
         loss, q, errors, metrics = self._loss(*self._move(batch, step))
+        with self._blaming(loss):
+            gradients = torch.autograd.grad(loss, self._parameters, allow_unused=True, materialize_grads=True)
+        torch._foreach_copy_(self._views, gradients)
+        return loss.detach(), q, errors, metrics
+
+    def begin(self, batch: Batch[np.ndarray], busy: Callable[[], bool]) -> None:
+        pass
+
+    def loss(self, batch: Batch[Tensor], step: Tensor) -> Update:
+        transitions = self._view(batch, step)
+        losses, errors, metrics = self._checked_loss(transitions, len(batch.actions))
+        q = self._agent.q_values(transitions.outputs.detach()).gather(1, batch.actions.long()[:, None]).mean()
+        return (losses * batch.weights).mean(), q, errors, metrics
+
+    def _checked_loss(self, transitions: Transitions, size: int) -> tuple[Tensor, Tensor, dict[str, Any]]:
+        return checked_loss(self._agent.loss(transitions), size, self._prioritized, self._networks.agent_name)
+
+    @contextmanager
+    def _blaming(self, loss: Tensor) -> Iterator[None]:
         try:
-            self._backward(loss)
+            yield
         except RuntimeError as error:
             advice = "" if loss.requires_grad else " It must depend on batch.outputs or batch.online_network."
             raise OwnClassFailed(
                 f"The loss of {self._networks.agent_name} has no gradient: {error}.{advice}"
             ) from error
-        return loss.detach(), q, errors, metrics
-
-    def _backward(self, loss: Tensor) -> None:
-        gradients = torch.autograd.grad(loss, self._parameters, allow_unused=True, materialize_grads=True)
-        torch._foreach_copy_(self._views, gradients)
-
-    def loss(self, batch: Batch[Tensor], step: Tensor) -> Update:
-        transitions, name = self._view(batch, step), self._networks.agent_name
-        losses, errors, metrics = checked_loss(
-            self._agent.loss(transitions), len(batch.actions), self._prioritized, name
-        )
-        q = self._agent.q_values(transitions.outputs.detach()).gather(1, batch.actions.long()[:, None]).mean()
-        return (losses * batch.weights).mean(), q, errors, metrics
 
     def transitions(self, batch: Batch[np.ndarray], step: int) -> Transitions:
         return self._view(*self._move(batch, step))

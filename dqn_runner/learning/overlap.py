@@ -1,8 +1,8 @@
 """`overlap`: the envs step while the learner updates.
 
-The actor has weights of its own. When updates fall due, it takes those that the previous updates left, and the new ones
-begin. Their priorities are set at the same point, a round late. So the lag is fixed: the run is the same whether the
-updates ran beside the envs or before them, and wherever it was stopped.
+The actor has weights of its own. When updates fall due, their batches are drawn. Then the previous round's priorities
+are set, the actor takes the weights that it left, and the new round begins. So the lag is fixed: the run is the same
+whether the updates ran beside the envs or before them, and wherever it was stopped.
 """
 
 import sys
@@ -30,6 +30,7 @@ class OverlappedLearner(ReplayLearner):
         super().__init__(replay, *parts)
         self.acting, self.beside = acting, beside
         self._running: Future[None] | None = None
+        self._moves_target = False  # of the running round
         self._priorities: list[tuple[Keys, Any]] = []
 
     @contextmanager
@@ -48,14 +49,19 @@ class OverlappedLearner(ReplayLearner):
                 torch.set_num_threads(threads)
 
     def _round(self, count: int, before: int, step: int) -> None:
-        if not count and not crossed(before, step, self.config.target_every):
+        moves_target = bool(crossed(before, step, self.config.target_every))
+        if not (count or moves_target):
             return
-        self._wait()
-        for keys, errors in self._priorities:
-            self._prioritize(keys, errors)
-        self._priorities = []
-        self._make_updates(count - MOST_BATCHES, step)
+        if count > MOST_BATCHES:
+            self._settle()
+            self._make_updates(count - MOST_BATCHES, step)
+        elif self._moves_target:
+            self._wait()
         drawn = [self.memory.sample(self.config.batch_size, step) for _ in range(min(count, MOST_BATCHES))]
+        for batch, _ in drawn:
+            self.gradient.begin(batch, self._busy)
+        self._settle()
+        self._moves_target = moves_target
         self.acting.follow(self.weights)
         if self.beside:
             self._running = self.beside.submit(self._learn_from, drawn, before, step)
@@ -69,6 +75,15 @@ class OverlappedLearner(ReplayLearner):
             if self.memory.config.prioritized:  # a CUDA graph would write its next errors over these
                 self._priorities.append((keys, errors.clone() if torch.is_tensor(errors) else errors))
         self._move_target(before, step)
+
+    def _settle(self) -> None:
+        self._wait()
+        for keys, errors in self._priorities:
+            self._prioritize(keys, errors)
+        self._priorities = []
+
+    def _busy(self) -> bool:
+        return self._running is not None and not self._running.done()
 
     def _wait(self) -> None:
         running, self._running = self._running, None

@@ -39,6 +39,9 @@ class TorchValues:
 
 def greedy(values: np.ndarray, mask: np.ndarray | None) -> list[int]:
     """The best allowed action in each row. `mask` is the observation's own, of `(batch, 1, actions)`."""
+    if len(values) == 1 and mask is None and values.size <= 64:  # Python is done before NumPy has started
+        (row,) = values.tolist()
+        return [row.index(max(row))]
     return (values if mask is None else np.where(mask[:, 0], values, -np.inf)).argmax(axis=1).tolist()
 
 

@@ -38,9 +38,8 @@ class Network(nn.Module):
         size = config.hidden[-1] if config.hidden else size
         budget.spend(4 * config.core_size * (size + config.core_size) if config.core else 0)
         self.core = Core(config.core, size, config.core_size) if config.core else None
-        self.head = make_head(
-            agent, config.core_size if config.core else size, spec.num_actions, linear, budget, config.dueling
-        )
+        self.features = config.core_size if config.core else size
+        self.head = make_head(agent, self.features, spec.num_actions, linear, budget, config.dueling)
         self.train()
 
     @property

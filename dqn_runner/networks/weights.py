@@ -52,4 +52,5 @@ def sha256(network: nn.Module) -> str:
 
 
 def all_finite(network: nn.Module) -> bool:
-    return bool(torch.stack([parameter.isfinite().all() for parameter in network.parameters()]).all())
+    with torch.no_grad():  # a sum of finite weights that overflows has diverged too
+        return bool(torch.stack([parameter.sum() for parameter in network.parameters()]).sum().isfinite())

@@ -11,7 +11,9 @@ from dqn_runner.replay.batch import Batch, Sequences
 from dqn_runner.replay.hindsight import Hindsight
 from dqn_runner.replay.samplers import Prioritized, Uniform
 from dqn_runner.replay.store import Store
-from dqn_runner.replay.windows import Windows, fold, read_windows
+from dqn_runner.replay.windows import Windows, fold, read_steps, read_windows
+
+_NO_STEPS = np.zeros(0, np.int64)
 
 
 class Layout(NamedTuple):
@@ -40,7 +42,7 @@ class Keys(NamedTuple):
 
     rows: np.ndarray
     written: list[int]  # the store's write counts at the draw
-    steps: np.ndarray  # each window's real steps
+    steps: np.ndarray  # each window's real steps, if it is a sequence
 
 
 class Replay:
@@ -63,6 +65,7 @@ class Replay:
         self.sampler = Prioritized(rows, config.priority) if config.prioritized else Uniform(rows)
         self.hindsight = hindsight(self.store) if hindsight else None
         self._states = self.store.add_note("state", (state_size,), "float32") if config.recurrent else None
+        self._single = not (config.recurrent or hindsight)
 
     def __len__(self) -> int:
         """The number of windows that can be drawn."""
@@ -70,20 +73,23 @@ class Replay:
 
     def begin(self, env: int, frame: Frame) -> None:
         """Start an episode."""
-        self._append(env, frame, 0)
+        store = self.store
+        if (expiring := store.written[env] - store.size + self.layout.behind) >= 0:
+            self.sampler.remove(store.row(env, expiring))
+        store.append(env, frame, 0)
 
     def add(self, env: int, action: int, step: Step, state: np.ndarray | None = None) -> None:
         """Record a step. `state` is the actor's recurrent state from before it saw the observation it acted on."""
         store, layout = self.store, self.layout
-        row = store.newest(env)
-        age = store.age.item(row)
-        store.complete(row, action, step.reward, step.terminal)
-        if self._states is not None and age and (age + layout.burn_in) % layout.stride == 0:
-            self._states[row] = state
-        self._append(env, step.frame, age + 1)
-        start = age + 1 - layout.ahead
-        if start >= 0 and start % layout.stride == 0:
-            self.sampler.add(store.row(env, store.written[env] - 1 - layout.ahead))
+        _, stride, burn_in, ahead, behind = layout
+        size, written = store.size, store.written[env]
+        if self._states is not None and (age := store.age.item(store.newest(env))) and (age + burn_in) % stride == 0:
+            self._states[store.newest(env)] = state
+        if written + behind >= size:
+            self.sampler.remove(env * size + (written + behind) % size)
+        start = store.extend(env, action, step) - ahead
+        if start >= 0 and start % stride == 0:
+            self.sampler.add(env * size + (written - ahead) % size)
         if step.episode is not None:
             self.end(env, step)
             if step.first is not None:
@@ -101,17 +107,17 @@ class Replay:
         if self.hindsight:
             self.hindsight.end_episode(env, step)
 
-    def _append(self, env: int, frame: Frame, age: int) -> None:
-        store = self.store
-        expiring = store.written[env] - store.size + self.layout.behind
-        if expiring >= 0:
-            self.sampler.remove(store.row(env, expiring))
-        store.append(env, frame, age)
-
     def sample(self, size: int, step: int) -> tuple[Batch[np.ndarray], Keys]:
         """Draw `size` windows. `step` is the run's step, which sets how far priorities are corrected for."""
         store, layout = self.store, self.layout
         starts, weights = self.sampler.draw(self.rng.random(size), step)
+        if self._single:
+            returns, discounts, ends = np.empty(size, np.float32), np.empty(size, np.float32), np.empty(2 * size, int)
+            read_steps(
+                starts, store.reward, store.flags, layout.ahead, store.size, self.gamma, returns, discounts, ends
+            )
+            batch = Batch(store.observations(ends), store.action.take(starts), returns, discounts, weights)
+            return batch, Keys(starts, store.written.copy(), _NO_STEPS)
         windows = Windows(*read_windows(starts, store.reward, store.flags, layout.ahead, store.size))
         if self.hindsight:
             relabelled, goals = self.hindsight.relabel(windows, self.rng)

@@ -26,11 +26,8 @@ class Rollout:
         self._store.append(env, frame, 0)
 
     def add(self, env: int, action: int, step: Step, state: np.ndarray | None = None) -> None:
-        store = self._store
-        row = store.newest(env)
-        self._rows.append(row)
-        store.complete(row, action, step.reward, step.terminal)
-        store.append(env, step.frame, store.age.item(row) + 1)
+        self._rows.append(self._store.newest(env))
+        self._store.extend(env, action, step)
         if step.first is not None:
             self.end(env)
             self.begin(env, step.first)
@@ -45,7 +42,8 @@ class Rollout:
         """
         store, starts = self._store, np.array(self._rows)
         self._rows = []
-        rows, rewards, terminal, steps = read_windows(starts, store.reward, store.flags, self._length, store.size)
+        width = max(n or self._length, 2)  # a second step tells whether the episode goes on
+        rows, rewards, terminal, steps = read_windows(starts, store.reward, store.flags, width, store.size)
         steps = np.minimum(steps, self._length - np.arange(len(starts)) // store.num_envs)
         returns, discounts, _, ends = fold(rows, rewards, terminal, steps, 1, n or self._length, self._gamma)
         batch = Batch(store.observations(ends.ravel()), store.action[starts], returns, discounts, np.ones_like(returns))

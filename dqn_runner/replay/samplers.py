@@ -17,26 +17,30 @@ class Uniform:
     def __init__(self, rows: int) -> None:
         self._members = np.zeros(rows, np.int32)
         self._place = np.zeros(rows, np.int32)  # 1 + the row's index in `_members`, or 0
+        self._views: Any = self._members.data, self._place.data  # one number is written much faster through these
         self._count = 0
 
     def __len__(self) -> int:
         return self._count
 
     def add(self, row: int) -> None:
-        self._members[self._count] = row
-        self._count += 1
-        self._place[row] = self._count
+        members, places = self._views
+        members[self._count] = row
+        self._count = places[row] = self._count + 1
 
     def remove(self, row: int) -> None:
-        if place := self._place.item(row):
+        members, places = self._views
+        if place := places[row]:
             self._count -= 1
-            moved = self._members[place - 1] = self._members.item(self._count)
-            self._place[moved] = place
-            self._place[row] = 0
+            moved = members[place - 1] = members[self._count]
+            places[moved] = place
+            places[row] = 0
 
     def draw(self, uniforms: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
         """A row for each number in [0, 1), and its importance weight."""
-        return _pick(self._members, self._count, uniforms)
+        rows, weights = np.empty(len(uniforms), np.int64), np.empty(len(uniforms), np.float32)
+        _pick(self._members, self._count, uniforms, rows, weights)
+        return rows, weights
 
     def state_dict(self) -> dict[str, Any]:
         return {"members": self._members[: self._count].copy()}
@@ -78,7 +82,9 @@ class Prioritized:
     def draw(self, uniforms: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
         config = self._config
         progress = min(1.0, step / config.beta_steps) if config.beta_steps else 0.0
-        return _descend(self.tree, uniforms, config.beta + (1 - config.beta) * progress)
+        rows, weights = np.empty(len(uniforms), np.int64), np.empty(len(uniforms), np.float32)
+        _descend(self.tree, uniforms, config.beta + (1 - config.beta) * progress, rows, weights)
+        return rows, weights
 
     def update(self, rows: np.ndarray, errors: np.ndarray) -> None:
         """New priorities for rows that are still readable. An error that is not finite changes nothing."""
@@ -100,11 +106,9 @@ class Prioritized:
 
 
 @exact_kernel
-def _pick(members: np.ndarray, count: int, uniforms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    rows = np.empty(len(uniforms), np.int64)
+def _pick(members: np.ndarray, count: int, uniforms: np.ndarray, rows: np.ndarray, weights: np.ndarray) -> None:
     for i, uniform in enumerate(uniforms):
-        rows[i] = members[int(uniform * count)]
-    return rows, np.ones(len(uniforms), np.float32)
+        rows[i], weights[i] = members[int(uniform * count)], 1
 
 
 @exact_kernel
@@ -130,16 +134,19 @@ def _reprioritize(tree: np.ndarray, rows: np.ndarray, errors: np.ndarray, epsilo
 
 
 @exact_kernel
-def _descend(tree: np.ndarray, uniforms: np.ndarray, beta: float) -> tuple[np.ndarray, np.ndarray]:
+def _descend(tree: np.ndarray, uniforms: np.ndarray, beta: float, rows: np.ndarray, weights: np.ndarray) -> None:
     """One draw from each of equal slices of the total, and weights (N·P)^-β scaled so that the batch's largest is 1."""
     batch, leaves = len(uniforms), len(tree) // 2
-    mass = (np.arange(batch) + uniforms) * (tree[1] / batch)
-    nodes = np.ones(batch, np.int64)
+    mass, nodes, least = np.empty(batch), rows, np.inf
+    for i in range(batch):
+        mass[i], nodes[i] = (i + uniforms[i]) * (tree[1] / batch), 1
     while nodes[0] < leaves:  # level by level, so that the batch's cache misses overlap
         for i in range(batch):
             left = 2 * nodes[i]
             go_right = (mass[i] >= tree[left]) & (tree[left + 1] > 0)  # rounding must not lead to an empty leaf
             mass[i] -= go_right * tree[left]
             nodes[i] = left + go_right
-    priorities = tree[nodes]
-    return nodes - leaves, (priorities.min() / priorities).astype(np.float32) ** np.float32(beta)
+    for node in nodes:
+        least = min(least, tree[node])
+    for i, node in enumerate(nodes):
+        rows[i], weights[i] = node - leaves, np.float32(least / tree[node]) ** np.float32(beta)

@@ -6,11 +6,11 @@ env wrote before it, and never wraps.
 """
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from dqn_runner.envs.spec import Frame, Observations, Spec
+from dqn_runner.envs.spec import Frame, Observations, Spec, Step
 from dqn_runner.replay.columns import Column, Compressed, Dense, Sparse
 from dqn_runner.replay.windows import LAST, TERMINAL, stack_rows
 
@@ -30,6 +30,11 @@ class Store:
         self._steps = {name: Dense(rows, (), dtype) for name, dtype in dtypes.items()}
         # `age` is the number of steps since the episode began.
         self.action, self.reward, self.flags, self.age = (column.values for column in self._steps.values())
+        # One number is written much faster through these.
+        self._action, self._reward, self._flags, self._age = (
+            cast(Any, each.values.data) for each in self._steps.values()
+        )
+        self._frame_rows = [(name, getattr(column, "values", column)) for name, column in self.frames.items()]
         self.notes: dict[str, Sparse] = {}
         self.written = [0] * num_envs
 
@@ -57,18 +62,22 @@ class Store:
     def append(self, env: int, frame: Frame, age: int) -> None:
         row = env * self.size + self.written[env] % self.size
         self.written[env] += 1
-        for name, column in self.frames.items():
+        for name, column in self._frame_rows:
             column[row] = frame[name]
         for note in self.notes.values():
             note[row] = None
-        self.flags[row] = 0
-        self.age[row] = age
+        self._flags[row] = 0
+        self._age[row] = age
 
-    def complete(self, row: int, action: int, reward: float, terminal: bool) -> None:
-        self.action[row] = action
-        self.reward[row] = reward
-        if terminal:
-            self.flags[row] = TERMINAL
+    def extend(self, env: int, action: int, step: Step) -> int:
+        """Complete an env's newest row, and append the frame that it led to. Returns that frame's age."""
+        row = env * self.size + (self.written[env] - 1) % self.size
+        self._action[row] = action
+        self._reward[row] = step.reward
+        if step.terminal:
+            self._flags[row] = TERMINAL
+        self.append(env, step.frame, age := self._age[row] + 1)
+        return age
 
     def end_episode(self, env: int) -> None:
         self.flags[self.newest(env)] = LAST

@@ -83,3 +83,28 @@ def stack_rows(rows: np.ndarray, age: np.ndarray, stack: int, size: int) -> np.n
             earlier = row - min(stack - 1 - k, age[row])
             stacks[b, k] = earlier if earlier >= ring else earlier + size
     return stacks
+
+
+@exact_kernel
+def read_steps(
+    starts: np.ndarray,
+    reward: np.ndarray,
+    flags: np.ndarray,
+    n: int,
+    size: int,
+    gamma: float,
+    returns: np.ndarray,
+    discounts: np.ndarray,
+    ends: np.ndarray,
+) -> None:
+    """`read_windows` and `fold` at once, for single steps that nothing relabels. `ends` is flat."""
+    for b, start in enumerate(starts):
+        row, value, discount, ended = start, 0.0, 1.0, False
+        for _ in range(n):
+            if flags[row] == LAST or ended:
+                break
+            value += discount * reward[row]
+            ended = flags[row] == TERMINAL
+            discount *= 0.0 if ended else gamma
+            row = row + 1 if (row + 1) % size else row + 1 - size
+        returns[b], discounts[b], ends[b], ends[len(starts) + b] = value, discount, start, row
