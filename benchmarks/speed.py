@@ -1,6 +1,6 @@
 """Steps/s beside Rejax, Stable-Baselines3 and Tianshou, and what each option costs. Run it on an idle machine.
 
-    python -m benchmarks.speed [--rounds N] [--rejax PYTHON] [--against CHECKOUT] [PART...]
+    python -m benchmarks.speed [--rounds N] [--rejax PYTHON] [PART...]
 
 The parts are small, pqn, wide, atari, scale and startup. The contenders take turns, each run in a new process, and each
 is checked to have made every gradient step.
@@ -8,7 +8,6 @@ is checked to have made every gradient step.
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 import time
@@ -20,7 +19,7 @@ from typing import Any, NamedTuple
 from benchmarks.hardware import hardware
 from benchmarks.workloads import ATARI, PARTS, SMALL, Row, Workload
 
-NAMES = {"rejax": "Rejax", "stable_baselines3": "SB3", "tianshou": "Tianshou", "dqn_runner": "the other checkout"}
+NAMES = {"rejax": "Rejax", "stable_baselines3": "SB3", "tianshou": "Tianshou"}
 SHORTER = 5  # the slow peers run this share of the steps, which is still seconds
 
 
@@ -29,15 +28,13 @@ class Run(NamedTuple):
     workload: Workload
     arguments: tuple[Any, ...] = ()
     python: str = sys.executable
-    checkout: str = ""
 
     def measure(self) -> tuple[float, float]:
         """Its steps a second, and the seconds that it spent on all but training."""
         work = json.dumps(asdict(self.workload)), json.dumps(self.arguments)
-        path = os.pathsep.join(filter(None, [self.checkout, str(Path(__file__).parents[1])]))
         started = time.perf_counter()
-        command = [self.python, "-P", "-m", "benchmarks.contenders", self.library, *work]
-        done = subprocess.run(command, capture_output=True, text=True, env={**os.environ, "PYTHONPATH": path})
+        command = [self.python, "-m", "benchmarks.contenders", self.library, *work]
+        done = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[1])
         if done.returncode:
             raise SystemExit(f"{self.library} failed:\n{done.stderr}")
         seconds, updates = json.loads(done.stdout.splitlines()[-1])
@@ -60,12 +57,11 @@ def spread(values: list[float], style: str = "{:,.0f}") -> str:
     return f"{style.format(median(values))} ({style.format(min(values))} to {style.format(max(values))})"
 
 
-def compare(rows: list[Row], rounds: int, rejax: str, against: str | None) -> None:
+def compare(rows: list[Row], rounds: int, rejax: str) -> None:
     table = {}
     for row in rows:
         ours = Run("dqn_runner", row.workload, (row.options,))
-        other = [[ours._replace(checkout=against)]] if against else []
-        table[row] = ours, [peer_runs(peer, row, rejax) for peer in row.peers] + other
+        table[row] = ours, [peer_runs(peer, row, rejax) for peer in row.peers]
     runs = dict.fromkeys(run for ours, peers in table.values() for group in [[ours], *peers] for run in group)
     rates, start_ups = ({run: [] for run in runs} for _ in range(2))
     for _ in range(rounds):
@@ -100,7 +96,6 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", help="all of them, if none is named")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--rejax", default=".venv/rejax/bin/python", help="the Python that has Rejax")
-    parser.add_argument("--against", help="another checkout of this project, to run in the same turns")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(parts):
         parser.error(f"no part is called {', '.join(sorted(unknown))}")
@@ -114,7 +109,7 @@ def main() -> None:
             for workload in (SMALL, ATARI):
                 print(scale.measure(workload, arguments.rounds), flush=True)
         else:
-            compare(PARTS[part], arguments.rounds, arguments.rejax, arguments.against)
+            compare(PARTS[part], arguments.rounds, arguments.rejax)
 
 
 if __name__ == "__main__":

@@ -60,7 +60,9 @@ network:
   dueling: ${tuned:false}
   layer_norm: ${tuned:false}
   rescale: ${tuned:false} # map bounded vector observations to [-1, 1]
-  normalize: ${tuned:false}  # standardise vector observations by their running mean and deviation
+  normalize: ${tuned:false}  # standardise vector observations by their running mean and deviation. auto: unless rescale or _target_ is set
+  scale_values: ${tuned:false}  # learn in a unit that suits the rewards; Q-values stay in the env's own
+  text: ${tuned:gru}      # gru, whose reading of a mission also gates images; or ngrams, which is far quicker
   core: null              # lstm or gru, with buffer=recurrent (null means lstm there)
   core_size: ${tuned:128}
 

@@ -27,13 +27,15 @@ from dqn_runner.learning.describer import LearnedDescriber
 from dqn_runner.learning.device import has_screens
 from dqn_runner.learning.learners import Learner, ReplayLearner, RolloutLearner
 from dqn_runner.learning.loop import Loop
-from dqn_runner.learning.methods import make_agent
+from dqn_runner.learning.methods import make_agent, outputs_values
 from dqn_runner.learning.mistakes import check_values, naming_own_classes
 from dqn_runner.learning.overlap import OverlappedLearner
 from dqn_runner.learning.schedules import epsilon_schedule
 from dqn_runner.learning.statistics import InputStatistics
+from dqn_runner.learning.units import ValueUnit
 from dqn_runner.learning.values import Values
 from dqn_runner.networks.encoders import CustomEncoder, Encoder
+from dqn_runner.networks.heads import LinearHead
 from dqn_runner.networks.inputs import Scaling
 from dqn_runner.networks.layers import Linear, NoisyLinear
 from dqn_runner.networks.network import Network
@@ -83,7 +85,9 @@ def build_loop(
     path.warm_up(gradient, actor.values)
     streams = _seeded_streams(seed, agent, network, acting)
 
-    parts = config.agent, weights, target_weights, gradient, path.optimizer(weights, gradient)
+    heads = [each.head for each in dict.fromkeys([network, target]) if isinstance(each.head, LinearHead)]
+    unit = ValueUnit(heads) if heads and heads[0].unit is not None else None
+    parts = config.agent, weights, target_weights, gradient, path.optimizer(weights, gradient), unit
     learner: Learner
     beside = None
     if isinstance(memory, Rollout):
@@ -99,7 +103,7 @@ def build_loop(
 
         preloading = partial(preload, config, pool.spec, memory)
     statistics = InputStatistics(network)
-    if config.network.normalize and not statistics.inputs:
+    if config.network.normalize is True and not statistics.inputs:
         caution(f"network.normalize has no effect: it standardises vectors, and {config.env.id} observes none.")
     collector = Collector(pool, actor, memory, statistics if statistics.inputs else None)
     overlap = "; the envs step beside the updates" if beside else ""
@@ -117,7 +121,7 @@ def overlaps(config: Config, spec: Spec, agent: Agent, device: torch.device) -> 
 def _can_run_beside(config: Config, path: Path) -> bool:
     """Whether the two threads would share nothing. Users' code on both sides might, if only a global random stream."""
     agent, env = path.agent, config.env
-    shared = config.network.normalize and any(field.kind == "vector" for field in path.spec.fields)
+    shared = config.network.standardises and any(field.kind == "vector" for field in path.spec.fields)
     acts_as_built_in = path.has_whole_network and readout(agent) and defined_in(agent, "draw_attitude") is Agent
     plays_as_built_in = acts_as_built_in and is_atari(env) and not (env.wrappers or env.train_wrappers)
     learns_as_built_in = config.agent.target is None and config.network.target is None
@@ -130,11 +134,12 @@ def build_network(config: Config, spec: Spec, agent: Agent, device: torch.device
     exploration = config.exploration
     core = config.network.core or ("lstm" if config.buffer.recurrent else None)
     layer_norm = config.network.layer_norm or exploration.name == "param_noise"
-    settings = config.network.model_copy(update={"core": core, "layer_norm": layer_norm})
+    scaled = config.network.scale_values and outputs_values(agent)
+    settings = config.network.model_copy(update={"core": core, "layer_norm": layer_norm, "scale_values": scaled})
     noisy = partial(NoisyLinear, sigma=exploration.sigma, stream=Stream())
     linear: Linear = noisy if exploration.name == "noisy" else nn.Linear
     encoder = (
-        Encoder(spec.inputs, settings.name, _scaling(settings), layer_norm)
+        Encoder(spec.inputs, settings.name, _scaling(settings), layer_norm, settings.text)
         if settings.target is None
         else _own_encoder(settings, spec)
     )
@@ -152,7 +157,7 @@ def build_network(config: Config, spec: Spec, agent: Agent, device: torch.device
 
 
 def _scaling(settings: NetworkConfig) -> Scaling:
-    return "normalize" if settings.normalize else settings.rescale
+    return "normalize" if settings.standardises else settings.rescale
 
 
 def _own_encoder(settings: NetworkConfig, spec: Spec) -> CustomEncoder:

@@ -38,7 +38,7 @@ def idle_warnings(config: Config, keys: Iterable[str], agent_rules: Iterable[Rul
 
 def _idle(config: Config) -> Iterator[Rule]:
     buffer, exploration = config.buffer, config.exploration
-    if config.network.normalize:
+    if config.network.normalize is True:
         yield ("network.rescale",), "with network.normalize=true"
     if not config.tracker.options:
         yield ("tracker.project", "tracker.group"), "without tracker=wandb or tracker=mlflow"

@@ -90,7 +90,14 @@ class NetworkConfig(Pluggable):
     rescale: bool
     core: Literal["lstm", "gru"] | None
     core_size: Width
-    normalize: bool = False
+    normalize: bool | Literal["auto"] = False
+    scale_values: bool = False
+    text: Literal["gru", "ngrams"] = "gru"
+
+    @property
+    def standardises(self) -> bool:
+        """`auto` stands aside for `rescale`, and leaves a user's encoder the numbers that it was written for."""
+        return not (self.rescale or self.target) if self.normalize == "auto" else self.normalize
 
 
 class PriorityConfig(Section):

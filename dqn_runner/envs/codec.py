@@ -23,12 +23,21 @@ class Codec:
         self.spec = spec
         self._readers = [(field.name, field.path, _reader(field)) for field in spec.inputs]
         self._mask = spec.field(ACTION_MASK)
+        first = spec.fields[0]
+        plain = len(spec.fields) == 1 and first.kind == "vector" and first.shape[0] <= _SHORT
+        self._plain = (
+            (first.name, np.dtype(first.dtype), first.shape) if plain and not (first.path or first.starts) else None
+        )
         self._num_actions = spec.num_actions
         self._table: list[Any] = json.loads(spec.action_table or "[]")
         self._start = None if spec.action_shape or self._table else spec.action_starts[0]
 
     def encode(self, obs: Any, info: Mapping[str, Any] | None = None, last: bool = False) -> Frame:
         """A copy of the observation. `last` says that it ends an episode, and so needs no action mask."""
+        if self._plain and type(obs) is np.ndarray:  # most envs, at each step
+            name, dtype, shape = self._plain
+            if obs.dtype is dtype and obs.shape == shape and isfinite(sum(obs.tolist())):
+                return {name: obs.copy()}
         frame = {}
         for name, path, read in self._readers:
             value = obs

@@ -26,6 +26,8 @@ class Group:
         self._ordered = list(self._envs.values())
 
     def step(self, actions: Sequence[int]) -> list[Step]:
+        if len(actions) == 1:
+            return [self._ordered[0].step(actions[0])]
         return list(map(RecordedEnv.step, self._ordered, actions))
 
     def call(self, method: str, calls: Calls) -> list[Any]:

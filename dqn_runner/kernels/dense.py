@@ -3,7 +3,7 @@
 import numpy as np
 
 from dqn_runner.kernels.layers import activate, activate_backward, part, tape_size
-from dqn_runner.kernels.matmul import aligned, copy, floats, linear, matmul
+from dqn_runner.kernels.matmul import aligned, floats, linear, matmul, scale
 from dqn_runner.kernels.vectors import LANES, load, splat, store
 from dqn_runner.system.compiling import long_kernel
 
@@ -14,7 +14,9 @@ def tape_for(layers: np.ndarray) -> tuple[int, int]:
 
 
 @long_kernel
-def forward(weights: np.ndarray, layers: np.ndarray, x: np.ndarray, tape: np.ndarray, outputs: np.ndarray) -> None:
+def forward(
+    weights: np.ndarray, layers: np.ndarray, unit: float, x: np.ndarray, tape: np.ndarray, outputs: np.ndarray
+) -> None:
     """Fills `outputs`, of `(batch, actions, width)`, and a tape for `backward` unless that is empty.
 
     The head is dueling if the last layer has a row more than there are actions.
@@ -31,7 +33,7 @@ def forward(weights: np.ndarray, layers: np.ndarray, x: np.ndarray, tape: np.nda
         activate(weights, layer, tape, start, rows)
         x, start = y, start + tape_size(layer, rows)
     if x.size == outputs.size:
-        copy(x, outputs)
+        scale(x, unit, outputs)
         return
     for b in range(rows):  # Q = V + A − mean(A)
         for j in range(0, width, LANES):
@@ -40,7 +42,7 @@ def forward(weights: np.ndarray, layers: np.ndarray, x: np.ndarray, tape: np.nda
                 sums += load(x, at + a * width, left)
             shift = load(x, at + actions * width, left) - sums * (1 / actions)
             for a in range(actions):
-                store(outputs, (b * actions + a) * width + j, left, load(x, at + a * width, left) + shift)
+                store(outputs, (b * actions + a) * width + j, left, (load(x, at + a * width, left) + shift) * unit)
 
 
 @long_kernel
@@ -48,6 +50,7 @@ def backward(
     weights: np.ndarray,
     gradient: np.ndarray,
     layers: np.ndarray,
+    unit: float,
     x: np.ndarray,
     tape: np.ndarray,
     at_outputs: np.ndarray,
@@ -57,7 +60,7 @@ def backward(
     (rows, actions, width), start, no = at_outputs.shape, aligned(tape), np.bool_(False)
     delta = floats(rows, layers[-1].outputs) if len(layers) else at_inputs
     if delta.size <= at_outputs.size:
-        copy(at_outputs, delta)
+        scale(at_outputs, unit, delta)
     else:
         for b in range(rows):
             for j in range(0, width, LANES):
@@ -69,6 +72,7 @@ def backward(
                     store(
                         delta, at + a * width, left, load(at_outputs, source + a * width, left) - sums * (1 / actions)
                     )
+        scale(delta, unit, delta)
     for layer in layers:
         start += tape_size(layer, rows)
     for depth in range(len(layers) - 1, -1, -1):
@@ -92,12 +96,12 @@ def perturb(weights: np.ndarray, layers: np.ndarray, noise: np.ndarray, result: 
     for layer in layers:
         inputs = layer.inputs
         for j in range(layer.outputs):
-            scale = noise[first + inputs + j]
+            factor = noise[first + inputs + j]
             mean, sigma = layer.weight + j * inputs, layer.sigma + j * inputs
             for i in range(0, inputs, LANES):
-                change = load(weights, sigma + i, inputs - i) * load(noise, first + i, inputs - i) * scale
+                change = load(weights, sigma + i, inputs - i) * load(noise, first + i, inputs - i) * factor
                 store(result, mean + i, inputs - i, load(weights, mean + i, inputs - i) + change)
-            result[layer.bias + j] = weights[layer.bias + j] + weights[layer.bias_sigma + j] * scale
+            result[layer.bias + j] = weights[layer.bias + j] + weights[layer.bias_sigma + j] * factor
             if layer.gain >= 0:
                 result[layer.gain + j], result[layer.shift + j] = weights[layer.gain + j], weights[layer.shift + j]
         first += inputs + layer.outputs
@@ -110,9 +114,9 @@ def noise_backward(gradient: np.ndarray, layers: np.ndarray, noise: np.ndarray) 
     for layer in layers:
         inputs = layer.inputs
         for j in range(layer.outputs):
-            scale = noise[first + inputs + j]
+            factor = noise[first + inputs + j]
             for i in range(0, inputs, LANES):
                 change = load(gradient, layer.weight + j * inputs + i, inputs - i) * load(noise, first + i, inputs - i)
-                store(gradient, layer.sigma + j * inputs + i, inputs - i, change * scale)
-            gradient[layer.bias_sigma + j] = gradient[layer.bias + j] * scale
+                store(gradient, layer.sigma + j * inputs + i, inputs - i, change * factor)
+            gradient[layer.bias_sigma + j] = gradient[layer.bias + j] * factor
         first += inputs + layer.outputs

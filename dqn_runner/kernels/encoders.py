@@ -1,6 +1,7 @@
 """From stored observations to the features of the built-in encoder, in NumPy."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import accumulate
 from typing import Any
 
@@ -10,7 +11,7 @@ from torch import nn
 from dqn_runner.envs.spec import Field, Observations
 from dqn_runner.kernels import convolutions
 from dqn_runner.kernels.convolutions import Convolutions
-from dqn_runner.networks.encoders import Encoder, ImageEncoder
+from dqn_runner.networks.encoders import Encoder, ImageEncoder, Ngrams
 from dqn_runner.networks.inputs import StandardisedInput, VectorInput, one_hot_offsets
 from dqn_runner.networks.weights import Weights
 from dqn_runner.system.compiling import kernel
@@ -20,8 +21,8 @@ def obstacle(encoder: nn.Module) -> str | None:
     """What keeps this encoder in PyTorch, if anything does."""
     if not isinstance(encoder, Encoder):
         return "your encoder"
-    if any(field.kind == "text" for field in encoder.fields):
-        return "the encoder, which reads text"
+    if "gru" in encoder.choices:
+        return "the encoder, whose GRU reads text"
     for field, part, choice in zip(encoder.fields, encoder.parts, encoder.choices, strict=True):
         if isinstance(part, ImageEncoder) and not convolutions.supports(field, part):
             return f"the {choice} encoder, which pads"
@@ -76,12 +77,19 @@ def _flattener(field: Field, source: nn.Module) -> Callable[[np.ndarray], np.nda
 
     if isinstance(source, StandardisedInput):
         mean, gain = source.mean.numpy(), source.gain.numpy()  # views, which follow the statistics
-        return lambda stored: _standardise(as_floats(stored), mean, gain, StandardisedInput.CLIP)
+
+        def standardised(stored: np.ndarray) -> np.ndarray:
+            _standardise(x := stored.astype(np.float32, order="C").reshape(len(stored), -1), mean, gain, source.CLIP)
+            return x
+
+        return standardised
     if isinstance(source, VectorInput):
         scale, shift = source.scale.numpy(), source.shift.numpy()
         if (scale == 1).all() and not shift.any():
             return flat if field.dtype == "float32" else as_floats
         return lambda stored: as_floats(stored) * scale + shift
+    if field.kind == "text":
+        return lambda stored: _ngrams(flat(stored).astype(np.int64))
     if field.kind == "image":
         return lambda stored: as_floats(stored) * np.float32(1 / field.scale)
     offsets, area = one_hot_offsets(field), int(np.prod(field.shape[1:]))
@@ -89,14 +97,30 @@ def _flattener(field: Field, source: nn.Module) -> Callable[[np.ndarray], np.nda
     return lambda stored: _one_hot(flat(stored).astype(np.int64), starts, area, int(offsets[-1]) * area)
 
 
+def _ngrams(words: np.ndarray) -> np.ndarray:
+    """Many envs have one text throughout."""
+    if (words == words[0]).all():
+        return _ngrams_of(words[0].tobytes()).repeat(len(words), axis=0)
+    return _hot_ngrams(words)
+
+
+@lru_cache(maxsize=1024)
+def _ngrams_of(words: bytes) -> np.ndarray:
+    return _hot_ngrams(np.frombuffer(words, np.int64)[None])
+
+
+def _hot_ngrams(words: np.ndarray) -> np.ndarray:
+    hot = np.zeros((len(words), Ngrams.SIZE + 1), np.float32)
+    np.put_along_axis(hot, Ngrams.places(words), 1, axis=1)
+    return hot[:, 1:].copy()
+
+
 @kernel
-def _standardise(x: np.ndarray, mean: np.ndarray, gain: np.ndarray, clip: float) -> np.ndarray:
-    y = np.empty(x.shape, np.float32)
+def _standardise(x: np.ndarray, mean: np.ndarray, gain: np.ndarray, clip: float) -> None:
     for b in range(len(x)):
         for first in range(0, x.shape[1], len(mean)):
             for i in range(len(mean)):
-                y[b, first + i] = min(max((x[b, first + i] - mean[i]) * gain[i], -clip), clip)
-    return y
+                x[b, first + i] = min(max((x[b, first + i] - mean[i]) * gain[i], -clip), clip)
 
 
 @kernel

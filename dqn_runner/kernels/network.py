@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dqn_runner.envs.spec import Observations
 from dqn_runner.kernels import dense, encoders
 from dqn_runner.kernels.encoders import KernelEncoder
 from dqn_runner.kernels.layers import layer_table
@@ -32,6 +31,7 @@ class KernelNetwork:
         self.encoder = None
         if isinstance(network.encoder, Encoder) and not encoders.obstacle(network.encoder):
             self.encoder = KernelEncoder(network.encoder, weights)
+            self.prepare = self.encoder.prepare
         self._convolves = self.encoder is not None and self.encoder.has_weights
         head = network.head if isinstance(network.head, LinearHead) else None
         self._has_head = head is not None
@@ -39,22 +39,25 @@ class KernelNetwork:
         modules = [*network.dense, *([head.linear] if head else [])]
         self._layers = layer_table(modules, weights)
         noisy = modules and isinstance(modules[0], NoisyLinear) and network.training
+        self._unit = head.unit.numpy().data if head and head.unit is not None else [1.0]  # a view, which follows it
         self._tape = dense.tape_for(self._layers)
         self.stream: Any = modules[0].stream if noisy else None
         self._draws = int((self._layers["inputs"] + self._layers["outputs"]).sum())
         self.gradient = np.zeros(0, np.float32)  # where `backward` writes; whoever learns sets it
         self.anchor = torch.zeros((), requires_grad=True)  # stands for the kernels' weights in autograd's graph
 
-    def prepare(self, obs: Observations, rows: slice | None = None) -> Any:
-        assert self.encoder is not None
-        return self.encoder.prepare(obs, rows)
+    def blank_outputs(self, rows: int) -> np.ndarray:
+        return np.zeros((rows, *self._shape), np.float32)
 
-    def outputs(self, x: Any) -> np.ndarray:
+    def outputs(self, x: Any, outputs: np.ndarray | None = None) -> np.ndarray:
         """From what was prepared, or else from a PyTorch encoder's features."""
         if self._convolves:
             x = self.encoder.forward(x)[0]  # type: ignore[union-attr]
-        outputs = np.empty((len(x), *self._shape), np.float32)
-        dense.forward(self._perturbed()[0] if self.stream else self._weights, self._layers, x, _NO_TAPE, outputs)
+        if outputs is None:
+            outputs = np.empty((len(x), *self._shape), np.float32)
+        dense.forward(
+            self._perturbed()[0] if self.stream else self._weights, self._layers, self._unit[0], x, _NO_TAPE, outputs
+        )
         return outputs
 
     def forward(self, x: Any) -> tuple[np.ndarray, Any]:
@@ -63,14 +66,14 @@ class KernelNetwork:
         weights, noise = self._perturbed() if self.stream else (self._weights, None)
         outputs = np.empty((len(x), *self._shape), np.float32)
         tape = np.empty(len(x) * self._tape[0] + self._tape[1], np.float32)
-        dense.forward(weights, self._layers, x, tape, outputs)
+        dense.forward(weights, self._layers, self._unit[0], x, tape, outputs)
         return outputs, (weights, x, tape, noise, encoded)
 
     def backward(self, kept: Any, delta: np.ndarray) -> np.ndarray:
         """Write the kernels' part of the gradient. Returns that at a PyTorch encoder's features."""
         weights, x, tape, noise, encoded = kept
         at_features = np.empty_like(x) if self._convolves or self.encoder is None else _NOT_WANTED
-        dense.backward(weights, self.gradient, self._layers, x, tape, delta, at_features)
+        dense.backward(weights, self.gradient, self._layers, self._unit[0], x, tape, delta, at_features)
         if noise is not None:
             dense.noise_backward(self.gradient, self._layers, noise)
         if self._convolves:

@@ -42,17 +42,19 @@ class Actor:
         self.risk_levels[env] = self.agent.draw_attitude(self.rng)
 
     def act(self, obs: Observations, step: int) -> list[int]:
-        epsilon, rng, mask = self.epsilon(step), self.rng, obs.get(ACTION_MASK)
-        if self.num_envs == 1:
-            exploring = [0] if rng.random() < epsilon else []
-        else:
+        epsilon, rng = self.epsilon(step), self.rng
+        if self.num_envs > 1:
             exploring = (rng.random(self.num_envs) < epsilon).nonzero()[0].tolist()
+        elif rng.random() < epsilon:
+            exploring = [0]
+        else:
+            return self.values.greedy(obs, self.state, self.risk_levels)
         if len(exploring) < self.num_envs or self.state.size:
-            actions = greedy(self.values(obs, self.state, self.risk_levels), mask)
+            actions = self.values.greedy(obs, self.state, self.risk_levels)
         else:
             actions = [0] * self.num_envs
         for env in exploring:
-            actions[env] = random_action(rng, self.num_actions, mask, env)
+            actions[env] = random_action(rng, self.num_actions, obs.get(ACTION_MASK), env)
         return actions
 
     def metrics(self, step: int) -> dict[str, float]:

@@ -6,6 +6,7 @@ from dqn_runner.base.agent import Agent, defined_in
 from dqn_runner.config.effects import Rule
 from dqn_runner.config.schema import Config
 from dqn_runner.errors import InputError
+from dqn_runner.learning.methods import outputs_values
 
 _REPLAY = (
     *("buffer.capacity", "checkpoint.replay"),
@@ -52,6 +53,8 @@ def idle_rules(config: Config, agent: Agent) -> Iterator[Rule]:
         rules.append((("exploration",), f"with {name}, which explores by sampling its policy"))
     else:
         rules.append((("eval.deterministic",), "without agent=a2c"))
+    if not outputs_values(agent):
+        rules.append((("network.scale_values",), f"with {name}, whose outputs are not plain Q-values"))
     for keys, why in rules:
         yield tuple(key for key in keys if not (own and key.startswith("agent."))), why
     declarer = defined_in(agent, "unused_keys")

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from dqn_runner.envs.pool import EnvPool
-from dqn_runner.envs.spec import Step
+from dqn_runner.envs.spec import Episode
 from dqn_runner.learning.actors import Actor
 from dqn_runner.learning.statistics import InputStatistics
 from dqn_runner.replay.buffer import Replay
@@ -16,25 +16,25 @@ class Collector:
         self, pool: EnvPool, actor: Actor, memory: Replay | Rollout, statistics: InputStatistics | None
     ) -> None:
         self.pool, self.actor, self.memory, self.statistics = pool, actor, memory, statistics
-        self._no_states = [None] * pool.num_envs
+        self._no_states = None if actor.state.size else [None] * pool.num_envs
 
     def begin_episode(self, env: int) -> None:
         self.memory.begin(env, self.pool.frames[env])
         self.actor.begin_episode(env)
 
-    def collect(self, step: int) -> list[Step]:
-        """One step of every env. `step` is the run's count before it."""
-        actor = self.actor
+    def collect(self, step: int) -> list[tuple[int, Episode]]:
+        """One step of every env. `step` is the run's count before it. Returns the episodes that ended, by env."""
+        actor, pool, ended = self.actor, self.pool, []
         if self.statistics:
-            self.statistics.observe(self.pool.obs, step)
-        states: Any = actor.state.copy() if actor.state.size else self._no_states
-        actions = actor.act(self.pool.obs, step)
-        steps = self.pool.step(actions)
-        for env, result in enumerate(steps):
+            self.statistics.observe(pool.obs, step)
+        states: Any = self._no_states or actor.state.copy()
+        actions = actor.act(pool.obs, step)
+        for env, result in enumerate(pool.step(actions)):
             self.memory.add(env, actions[env], result, states[env])
             if result.episode is not None:
                 actor.begin_episode(env)
-        return steps
+                ended.append((env, result.episode))
+        return ended
 
     def metrics(self, step: int) -> dict[str, float]:
         return {**self.actor.metrics(step), **self.memory.metrics()}

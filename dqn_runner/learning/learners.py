@@ -2,8 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from dqn_runner.errors import RunError, caution
 from dqn_runner.learning.gradient import Autograd, Gradient
 from dqn_runner.learning.optimizer import Optimizer
 from dqn_runner.learning.schedules import crossed
+from dqn_runner.learning.units import ValueUnit
 from dqn_runner.networks.weights import Weights
 from dqn_runner.replay.batch import Batch
 from dqn_runner.replay.buffer import Keys, Replay
@@ -26,10 +27,18 @@ class Learner(ABC):
     memory: Replay | Rollout
 
     def __init__(
-        self, config: AgentConfig, weights: Weights, target: Weights | None, gradient: Gradient, optimizer: Optimizer
+        self,
+        config: AgentConfig,
+        weights: Weights,
+        target: Weights | None,
+        gradient: Gradient,
+        optimizer: Optimizer,
+        unit: ValueUnit | None = None,
     ) -> None:
         self.config, self.weights, self.target = config, weights, target
         self.gradient, self.optimizer = gradient, optimizer
+        self.unit = unit
+        self.due = 0  # `learn` has nothing to do before this step
         # Sums since the last log. They stay on the device, so that no update waits for it.
         self._loss: Any = 0.0
         self._q: Any = 0.0
@@ -41,14 +50,25 @@ class Learner(ABC):
     def learn(self, before: int, step: int) -> None:
         """Do whatever fell due as the run went from `before` to `step`."""
 
-    def learning(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def learning(self) -> Iterator[None]:
         """Surrounds calls of `learn`. Once it is left, every update that they began has been made."""
-        return nullcontext()
+        if self.unit:
+            self.unit.refresh()
+        yield
+
+    def _wait(self) -> None:  # noqa: B027
+        """Until no update is running."""
+
+    def _fit_unit(self, batch: Batch[np.ndarray]) -> None:
+        if self.unit and self.unit.is_outgrown(batch):
+            self._wait()
+            self.unit.fit(batch)
 
     def _update(self, batch: Batch[np.ndarray], step: int) -> Any:
-        loss, q, errors, metrics = self.gradient(batch, step)
+        loss, q, errors, metrics = self.gradient(self.unit.weighted(batch) if self.unit else batch, step)
         self._norm += self.optimizer.step(step)
-        self._loss += loss
+        self._loss += loss * self.unit.size**2 if self.unit else loss
         self._q += q
         self._count += 1
         for name, value in metrics.items():
@@ -101,16 +121,13 @@ class ReplayLearner(Learner):
     def __init__(self, replay: Replay, *parts: Any) -> None:
         super().__init__(*parts)
         self.memory = replay
-        self._due = 0  # nothing falls due before this step
 
     def learn(self, before: int, step: int) -> None:
-        if step < self._due:
-            return
         config = self.config
         rounds = crossed(max(before, config.learning_starts), step, config.train_every) if len(self.memory) else 0
         self._round(config.updates * rounds, before, step)
         train, target = config.train_every or 1, config.target_every or 1
-        self._due = step + min(train - step % train, target - step % target)
+        self.due = step + min(train - step % train, target - step % target)
 
     def _round(self, count: int, before: int, step: int) -> None:
         self._make_updates(count, step)
@@ -119,6 +136,7 @@ class ReplayLearner(Learner):
     def _make_updates(self, count: int, step: int) -> None:
         for _ in range(count):
             batch, keys = self.memory.sample(self.config.batch_size, step)
+            self._fit_unit(batch)
             errors = self._update(batch, step)
             if self.memory.config.prioritized:
                 self._prioritize(keys, errors)
@@ -128,7 +146,7 @@ class ReplayLearner(Learner):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)
-        self._due = 0
+        self.due = 0
 
 
 class RolloutLearner(Learner):
@@ -142,7 +160,10 @@ class RolloutLearner(Learner):
 
     def learn(self, before: int, step: int) -> None:
         if self.memory.full:
-            batch = self._with_own_returns(step) if self._has_own_returns else self.memory.take()[0]
+            batch, continues = self.memory.take(n=1 if self._has_own_returns else None)
+            self._fit_unit(batch)
+            if self._has_own_returns:
+                batch = self._with_own_returns(batch, continues, step)
             epochs, minibatches = self._agent.rollout_passes()
             for _ in range(epochs):
                 if minibatches == 1:
@@ -152,8 +173,7 @@ class RolloutLearner(Learner):
                     self._update(batch.select(chosen), step)
         self._move_target(before, step)
 
-    def _with_own_returns(self, step: int) -> Batch[np.ndarray]:
-        batch, continues = self.memory.take(n=1)
+    def _with_own_returns(self, batch: Batch[np.ndarray], continues: np.ndarray, step: int) -> Batch[np.ndarray]:
         steps = self.gradient.transitions(batch, step)
         with torch.no_grad():
             returns = self._agent.rollout_returns(steps, torch.from_numpy(continues).to(steps.returns.device))

@@ -91,17 +91,16 @@ class Loop:
         return notes
 
     def advance(self, until: int, stop: Stop, each_episode: bool = False) -> list[Finished]:
-        collect, learn, num_envs = self.collector.collect, self.learner.learn, self.pool.num_envs
+        collect, learner, num_envs = self.collector.collect, self.learner, self.pool.num_envs
         finished: list[Finished] = []
-        with naming_own_classes(), self.learner.learning():
-            while self.step < until and not stop.signal and not (each_episode and finished):
-                before = self.step
-                steps = collect(before)
-                self.step = before + num_envs
-                learn(before, self.step)
-                for env, step in enumerate(steps):
-                    if step.episode is not None:
-                        finished.append(Finished(before + env + 1, step.episode))  # no two episodes share a step
+        with naming_own_classes(), learner.learning():
+            while (before := self.step) < until and not stop.signal and not (each_episode and finished):
+                ended = collect(before)
+                self.step = step = before + num_envs
+                if step >= learner.due:
+                    learner.learn(before, step)
+                for env, episode in ended:
+                    finished.append(Finished(before + env + 1, episode))  # no two episodes share a step
         return finished
 
     def metrics(self) -> list[dict[str, float]]:

@@ -7,7 +7,8 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from dqn_runner.base.agent import Agent
+from dqn_runner.agents.dqn import DQN
+from dqn_runner.base.agent import Agent, defined_in
 from dqn_runner.config import builtin
 from dqn_runner.config.schema import RELEASED_AGENT_KEYS, AgentConfig
 from dqn_runner.config.validation import typed_agent
@@ -93,3 +94,9 @@ def _with_released_types(config: AgentConfig, arguments: dict[str, Any]) -> Agen
             except ValidationError:
                 continue  # its class says what is wrong with it, or has a use for it
     return config.model_copy(update=typed)
+
+
+def outputs_values(agent: Agent) -> bool:
+    """Whether the default head's outputs are Q-values as they stand, in the units of the rewards."""
+    own_head = defined_in(agent, "build_head") is not Agent or defined_in(agent, "head_shape") is not DQN
+    return isinstance(agent, DQN) and defined_in(agent, "q_values") is DQN and not (own_head or agent.config.squash)

@@ -40,7 +40,8 @@ class OverlappedLearner(ReplayLearner):
             sys.setswitchinterval(SWITCH_SECONDS)
             torch.set_num_threads(max(1, threads - 1))
         try:
-            yield
+            with super().learning():
+                yield
         finally:
             try:
                 self._wait()
@@ -58,6 +59,8 @@ class OverlappedLearner(ReplayLearner):
         elif self._moves_target:
             self._wait()
         drawn = [self.memory.sample(self.config.batch_size, step) for _ in range(min(count, MOST_BATCHES))]
+        for batch, _ in drawn:
+            self._fit_unit(batch)
         for batch, _ in drawn:
             self.gradient.begin(batch, self._busy)
         self._settle()

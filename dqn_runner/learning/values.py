@@ -1,22 +1,26 @@
 """Action values for acting: NumPy in, NumPy out."""
 
-from typing import Protocol
+from abc import ABC, abstractmethod
 
 import numpy as np
 import torch
 
 from dqn_runner.base.agent import Agent
 from dqn_runner.base.stream import to_device
-from dqn_runner.envs.spec import Observations
+from dqn_runner.envs.spec import ACTION_MASK, Observations
 from dqn_runner.networks.network import Forward, Network
 
 
-class Values(Protocol):
+class Values(ABC):
+    @abstractmethod
     def __call__(self, obs: Observations, state: np.ndarray, risk_levels: np.ndarray | None = None) -> np.ndarray:
         """`(batch, actions)` values. The recurrent `state` moves on one step, in place."""
 
+    def greedy(self, obs: Observations, state: np.ndarray, risk_levels: np.ndarray) -> list[int]:
+        return greedy(self(obs, state, risk_levels), obs.get(ACTION_MASK))
 
-class TorchValues:
+
+class TorchValues(Values):
     def __init__(self, agent: Agent, network: Network, stand_in: Forward | None = None) -> None:
         self._agent, self._network = agent, stand_in or network
         self._device = network.device

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -50,6 +51,24 @@ def _distinct_rows(words: Tensor) -> tuple[Tensor, Tensor]:
     return words[first], copies
 
 
+class Ngrams(nn.Module):
+    """Which words, and which pairs of neighbouring words, a text holds. It has no weights, so kernels can run it."""
+
+    SIZE = 127
+
+    def forward(self, words: Tensor) -> Tensor:
+        places = self.places(words)
+        return torch.zeros(len(words), self.SIZE + 1, device=words.device).scatter_(1, places, 1.0)[:, 1:]
+
+    @classmethod
+    def places(cls, words: Any) -> Any:
+        """Each one's bucket, from 1, and 0 for the padding. It takes 64-bit integers, in an array or a tensor."""
+        join = torch.cat if isinstance(words, Tensor) else np.concatenate
+        first, second = words[:, :-1], words[:, 1:]
+        hashes = join([words, (first * 1_000_003 // 131 + second) * (second != 0)], 1)  # type: ignore[operator]
+        return (hashes % cls.SIZE + 1) * (hashes != 0)
+
+
 class ImageEncoder(nn.Module):
     def __init__(
         self, name: str, shape: tuple[int, ...], codes: bool, gated: bool, layer_norm: bool, padded: bool
@@ -73,10 +92,10 @@ class ImageEncoder(nn.Module):
         return images.permute(0, 2, 3, 1).flatten(1)
 
 
-def choose(name: str, field: Field) -> str:
+def choose(name: str, field: Field, text: str = "gru") -> str:
     """The encoder that `network=name` gives one field."""
     if field.kind == "text":
-        return "gru"
+        return text
     if field.kind not in ("image", "codes") or name == "mlp":
         return "flat"
     screen = min(field.shape[1:]) >= SCREEN
@@ -122,18 +141,21 @@ class FieldEncoder(nn.Module):
 class Encoder(FieldEncoder):
     """Encodes each field in the way that suits it, and joins the results."""
 
-    def __init__(self, fields: Sequence[Field], name: str, rescale: Scaling = False, layer_norm: bool = False) -> None:
+    def __init__(
+        self, fields: Sequence[Field], name: str, rescale: Scaling = False, layer_norm: bool = False, text: str = "gru"
+    ) -> None:
         super().__init__()
-        self.fields, self.choices = fields, [choose(name, field) for field in fields]
+        self.fields, self.choices = fields, [choose(name, field, text) for field in fields]
         self.names = [field.name for field in fields]
         if name not in ("auto", "mlp", *self.choices):
             raise InputError(f"network={name} is for images, and this env observes none. Use network=mlp or auto.")
         inputs = [make_input(field, rescale) for field in fields]
-        self.mission = next((i for i, f in enumerate(fields) if f.name == MISSION and f.kind == "text"), None)
+        self.mission = next((i for i, f in enumerate(fields) if (f.name, self.choices[i]) == (MISSION, "gru")), None)
         self.inputs, self.parts = nn.ModuleList(inputs), nn.ModuleList()
+        simple: dict[str, type[nn.Module]] = {"flat": nn.Flatten, "gru": TextEncoder, "ngrams": Ngrams}
         for field, source, choice in zip(fields, inputs, self.choices, strict=True):
-            if choice in ("flat", "gru"):
-                self.parts.append(nn.Flatten() if choice == "flat" else TextEncoder())
+            if choice in simple:
+                self.parts.append(simple[choice]())
             else:
                 codes, gated = field.kind == "codes", self.mission is not None
                 self.parts.append(ImageEncoder(choice, source.shape, codes, gated, layer_norm, field.padded))

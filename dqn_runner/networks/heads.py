@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from dqn_runner.base.agent import Agent, defined_in
+from dqn_runner.config.schema import NetworkConfig
 from dqn_runner.errors import InputError
 from dqn_runner.networks.layers import Linear
 from dqn_runner.networks.size import Budget
@@ -27,13 +28,21 @@ class Head(nn.Module):
 
 
 class LinearHead(Head):
-    def __init__(self, inputs: int, rows: int, width: int, linear: Linear, dueling: bool) -> None:
+    """With `network.scale_values`, the layer learns values in a `unit` that suits the env's rewards."""
+
+    unit: Tensor | None
+    unit_is_set: Tensor
+
+    def __init__(self, inputs: int, rows: int, width: int, linear: Linear, dueling: bool, scaled: bool) -> None:
         super().__init__()
         self.shape, self.dueling = (rows + dueling, width), dueling
         self.linear = linear(inputs, (rows + dueling) * width)
+        self.register_buffer("unit", torch.ones(1) if scaled else None)
+        self.register_buffer("unit_is_set", torch.zeros(1, dtype=torch.bool) if scaled else None)
 
     def rows(self, features: Tensor) -> Tensor:
-        return self.linear(features).view(-1, *self.shape)
+        outputs = self.linear(features).view(-1, *self.shape)
+        return outputs if self.unit is None else outputs * self.unit
 
 
 class OwnHead(Head):
@@ -47,13 +56,15 @@ class OwnHead(Head):
         return self.module(features)
 
 
-def make_head(agent: Agent, features: int, num_actions: int, linear: Linear, budget: Budget, dueling: bool) -> Head:
-    name, shape = class_name(agent), agent.head_shape(num_actions)
+def make_head(
+    agent: Agent, features: int, num_actions: int, linear: Linear, budget: Budget, config: NetworkConfig
+) -> Head:
+    name, shape, dueling = class_name(agent), agent.head_shape(num_actions), config.dueling
     if not (isinstance(shape, tuple | list) and len(shape) == 2 and min(shape) > 0):
         raise InputError(f"{name}.head_shape returned {shape!r}. It must be two counts, as in (num_actions, 1).")
     rows, width = shape
     if defined_in(agent, "build_head") is Agent:
-        return LinearHead(features, rows, width, budget.watching(linear), dueling)
+        return LinearHead(features, rows, width, budget.watching(linear), dueling, config.scale_values)
 
     module = agent.build_head(features, num_actions + dueling)
     if not isinstance(module, nn.Module):

@@ -39,7 +39,7 @@ class Network(nn.Module):
         budget.spend(4 * config.core_size * (size + config.core_size) if config.core else 0)
         self.core = Core(config.core, size, config.core_size) if config.core else None
         self.features = config.core_size if config.core else size
-        self.head = make_head(agent, self.features, spec.num_actions, linear, budget, config.dueling)
+        self.head = make_head(agent, self.features, spec.num_actions, linear, budget, config)
         self.train()
 
     @property

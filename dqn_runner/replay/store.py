@@ -64,8 +64,9 @@ class Store:
         self.written[env] += 1
         for name, column in self._frame_rows:
             column[row] = frame[name]
-        for note in self.notes.values():
-            note[row] = None
+        if self.notes:
+            for note in self.notes.values():
+                note[row] = None
         self._flags[row] = 0
         self._age[row] = age
 
