@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal
 # pip would compile on one core. Some packages ship files for newer Pythons, which fail harmlessly.
 COMPILE := $(BIN)/python -m compileall -qq -j0 -x '/tests/' .venv/lib dqn_runner 2>/dev/null || true
 
-.PHONY: run test test-all lint bench results
+.PHONY: run test test-all lint bench gpu-check results
 
 run: .venv/.run
 	$(BIN)/dqn-run $(ARGS)
@@ -24,7 +24,13 @@ lint: .venv/.dev
 bench: .venv/.bench .venv/.rejax
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
-results: .venv/.dev
+gpu-check: .venv/.dev .venv/.bench
+	$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("PyTorch sees no CUDA device.")'
+	$(BIN)/pytest --numprocesses 4 tests/training/test_cuda.py
+	$(BIN)/python -m benchmarks.gpu
+
+results: .venv/.dev .venv/.bench
+	$(INSTALL) --no-deps flappy-bird-gymnasium  # it asks for pygame, and runs on the pygame-ce that is there
 	$(BIN)/python -m benchmarks.learning $(ARGS)
 
 $(BIN)/python:

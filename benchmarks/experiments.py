@@ -23,6 +23,7 @@ class Row:
     seeds: int
     panel: str  # rows of one panel share a plot
     reference: str = ""
+    beside_sb3: bool = False  # its default DQN is run too
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,15 @@ def took_the_risk(run: Path) -> float:
     return 100 * sum(value != 1 for value in returns) / len(returns)
 
 
+def own_return(run: Path) -> float:
+    found = evaluate(run, "--episodes 100 eval.max_steps=2000")
+    return found.get("raw_return_mean", found["return_mean"])
+
+
+def alarms(run: Path) -> float:
+    return (run / "run.log").read_text().count("may not be learning")
+
+
 def record_traces() -> None:
     if not TRACES.exists():
         evaluate(FOLDER / "mountaincar" / "0", f"--best --episodes 30 --epsilon 0.05 --record {TRACES}")
@@ -67,7 +77,35 @@ def record_traces() -> None:
 
 GROUPS = "agent=c51", "agent=qr", "agent=a2c", "exploration=noisy", "exploration=param_noise", "preset=rainbow"
 
+UNITS = "env.wrappers=[{_target_:benchmarks.other_units.OtherUnits}]"
+UNSEEN = {  # the overrides after `env=gym`, and what is required at 100,000 steps
+    "CartPole": ("env.id=CartPole-v1", "450"),
+    "CartPole in other units": (f"env.id=CartPole-v1 {UNITS}", "450"),
+    "Acrobot": ("env.id=Acrobot-v1", "-100"),
+    "LunarLander": ("env.id=LunarLander-v3", "100"),
+    "Taxi": ("env.id=Taxi-v4", "7"),
+    "FrozenLake": ("env.id=FrozenLake-v1", "0.65"),
+    "Pendulum": ("env.id=Pendulum-v1 env.action_bins=7", "-200"),
+    "Empty": ("env.id=MiniGrid-Empty-5x5-v0", "0.9"),
+    "DoorKey": ("env.id=MiniGrid-DoorKey-5x5-v0", "0.9"),
+    "FlappyBird": ("env.id=flappy_bird_gymnasium:FlappyBird-v0 env.kwargs.use_lidar=false", "30"),
+    "MountainCar": ("env.id=MountainCar-v0", ""),
+}
+
 TABLES = [
+    Table(
+        "defaults",
+        "The defaults of `env=gym`",
+        "The final policy on 100 fresh episodes of at most 2,000 steps. In other units, CartPole's observations are "
+        "scaled by 0.001 to 10,000 and shifted, and its rewards are 1,000 times as large; the score is in the first "
+        "units. Alarms count the run's warnings that it may not be learning. Stable-Baselines3 is its default DQN on "
+        "seed 0 alone, with the same action bins, and `FlatObsWrapper` on MiniGrid.",
+        [
+            Row(f"gym-{name.lower().replace(' ', '-')}", f"env=gym {typed}", 3, "", goal and f"goal {goal}", True)
+            for name, (typed, goal) in UNSEEN.items()
+        ],
+        {"Return": own_return, "Alarms": alarms},
+    ),
     Table(
         "classic",
         "Classic control",

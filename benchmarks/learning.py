@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+from benchmarks.baseline import name_of, run_sb3
 from benchmarks.experiments import FOLDER, TABLES, Row, Table
 from benchmarks.hardware import hardware
 from benchmarks.records import Record, keep, read_records
@@ -65,6 +66,10 @@ def main() -> None:
                 for record in pool.map(run_and_measure, wanted):
                     keep(record)
                     print(f"{record.row}/{record.seed}: {record.measured} at step {record.steps:,}", flush=True)
+                known_rows = {record.row for record in read_records()}
+                peers = {row for _, row, _ in wanted if row.beside_sb3 and name_of(row) not in known_rows}
+                for record in pool.map(run_sb3, peers):
+                    keep(record)
     write_page(Path("docs/results.md"), read_records())
 
 

@@ -5,6 +5,7 @@ from statistics import median
 
 from matplotlib.figure import Figure
 
+from benchmarks.baseline import name_of
 from benchmarks.experiments import TABLES, Table
 from benchmarks.records import Record
 
@@ -27,21 +28,31 @@ def write_page(page: Path, records: list[Record]) -> None:
         runs = {
             row.name: [run for run in records if run.row == row.name and run.seed < row.seeds] for row in table.rows
         }
-        sections.append(f"## {table.title}\n\n{table.method}\n\n{_markdown(table, runs)}")
+        sections.append(f"## {table.title}\n\n{table.method}\n\n{_markdown(table, runs, records)}")
         if _plot(table, runs, page.parent / "images" / f"{table.name}.png"):
             sections.append(f"![Learning curves](images/{table.name}.png)\n")
     page.write_text("\n".join(sections))
 
 
-def _markdown(table: Table, records: dict[str, list[Record]]) -> str:
-    referenced = any(row.reference for row in table.rows)
-    header = ["Overrides", *table.columns, "Steps", "Time, s", *(["Reference"] if referenced else [])]
+def _markdown(table: Table, records: dict[str, list[Record]], every: list[Record]) -> str:
+    referenced, compared = any(row.reference for row in table.rows), any(row.beside_sb3 for row in table.rows)
+    header = [
+        "Overrides",
+        *table.columns,
+        "Steps",
+        "Time, s",
+        *["SB3: return; time, s"] * compared,
+        *(["Reference"] if referenced else []),
+    ]
     lines = [header, ["---"] * len(header)]
     for row in table.rows:
         runs = records[row.name]
-        cells = [_cell([run.measured[key] for run in runs], "{:,.1f}") for key in table.columns]
+        cells = [_cell([run.measured[key] for run in runs], "{:,.4g}") for key in table.columns]
         cells.append(_cell([run.steps / 1000 for run in runs], "{:,g}k"))
         cells.append(f"{median(run.seconds for run in runs):,.0f}" if runs else "")
+        if compared:
+            peer = next((run for run in every if run.row == name_of(row)), None)
+            cells.append(f"{_cell([peer.measured['Return']], '{:,.4g}')}; {peer.seconds:.0f}" if peer else "not run")
         lines.append([f"`{row.overrides.strip()}`", *cells, *([row.reference] if referenced else [])])
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
@@ -49,10 +60,14 @@ def _markdown(table: Table, records: dict[str, list[Record]]) -> str:
 def _cell(values: list[float], style: str) -> str:
     if not values:
         return "not run"
-    each = [style.format(round(value, 1)) for value in values]
+    each = [style.format(_rounded(value)) for value in values]
     if len(set(each)) == 1:
         return each[0] if len(each) == 1 else f"{each[0]} (all {len(each)})"
-    return f"{style.format(round(median(values), 1))} ({', '.join(each)})"
+    return f"{style.format(_rounded(median(values)))} ({', '.join(each)})"
+
+
+def _rounded(value: float) -> float:
+    return round(value, 2 if abs(value) < 10 else 1)
 
 
 def _plot(table: Table, records: dict[str, list[Record]], file: Path) -> bool:

@@ -57,7 +57,7 @@ network:
   name: auto
   _target_: null          # your own encoder
   hidden: ${tuned:[256,256]}  # the dense layers after the encoder
-  dueling: ${tuned:false}
+  dueling: ${tuned:false} # auto: unless the agent samples a policy, or lays its head out in its own way
   layer_norm: ${tuned:false}
   rescale: ${tuned:false} # map bounded vector observations to [-1, 1]
   normalize: ${tuned:false}  # standardise vector observations by their running mean and deviation. auto: unless rescale or _target_ is set
@@ -68,7 +68,8 @@ network:
 
 buffer:
   capacity: ${tuned:100000}  # observations held, over all envs
-  n_step: ${tuned:1}
+  n_step: ${tuned:1}      # rewards before a bootstrap. auto: 3 with cut, unless a buffer option needs another
+  cut: false              # a return stops before a random action, as in Watkins's Q(lambda)
   preload: null           # a trace file, a folder of them, or a local Minari dataset
   priority:               # buffer=prioritized
     alpha: ${tuned:0.6}
@@ -107,6 +108,7 @@ exploration:
   start: ${tuned:1.0}
   end: ${tuned:0.05}
   steps: ${tuned:20000}
+  fraction: null          # or this share of total_steps, which is turned into steps when the run is made
 
 agent:
   name: dqn

@@ -25,9 +25,10 @@ from dqn_runner.learning.actors import Actor, ParameterNoiseActor, SamplingActor
 from dqn_runner.learning.collector import Collector
 from dqn_runner.learning.describer import LearnedDescriber
 from dqn_runner.learning.device import has_screens
+from dqn_runner.learning.health import Health
 from dqn_runner.learning.learners import Learner, ReplayLearner, RolloutLearner
 from dqn_runner.learning.loop import Loop
-from dqn_runner.learning.methods import make_agent, outputs_values
+from dqn_runner.learning.methods import has_built_in_values, make_agent, outputs_values
 from dqn_runner.learning.mistakes import check_values, naming_own_classes
 from dqn_runner.learning.overlap import OverlappedLearner
 from dqn_runner.learning.schedules import epsilon_schedule
@@ -81,6 +82,8 @@ def build_loop(
     acting_weights = weights if acting is network else Weights(acting)
     actor = _build_actor(config, seed, pool.spec, path, acting, acting_weights)
     memory = _build_memory(config, seed, pool, agent, network, cleanup)
+    if config.buffer.cut and isinstance(memory, Replay):
+        actor.on_random = memory.store.mark_random
     gradient = path.gradient(network, weights, target, target_weights)
     path.warm_up(gradient, actor.values)
     streams = _seeded_streams(seed, agent, network, acting)
@@ -105,7 +108,7 @@ def build_loop(
     statistics = InputStatistics(network)
     if config.network.normalize is True and not statistics.inputs:
         caution(f"network.normalize has no effect: it standardises vectors, and {config.env.id} observes none.")
-    collector = Collector(pool, actor, memory, statistics if statistics.inputs else None)
+    collector = Collector(pool, actor, memory, statistics if statistics.inputs else None, Health(config, agent, actor))
     overlap = "; the envs step beside the updates" if beside else ""
     return Loop(collector, learner, network, streams, preloading, f"{path}{overlap}")
 
@@ -134,8 +137,9 @@ def build_network(config: Config, spec: Spec, agent: Agent, device: torch.device
     exploration = config.exploration
     core = config.network.core or ("lstm" if config.buffer.recurrent else None)
     layer_norm = config.network.layer_norm or exploration.name == "param_noise"
+    dueling = has_built_in_values(agent) if config.network.dueling == "auto" else config.network.dueling
     scaled = config.network.scale_values and outputs_values(agent)
-    settings = config.network.model_copy(update={"core": core, "layer_norm": layer_norm, "scale_values": scaled})
+    settings = config.network.model_copy(update={"core": core, "layer_norm": layer_norm, "scale_values": scaled, "dueling": dueling})
     noisy = partial(NoisyLinear, sigma=exploration.sigma, stream=Stream())
     linear: Linear = noisy if exploration.name == "noisy" else nn.Linear
     encoder = (

@@ -126,3 +126,27 @@ class Screens(gym.Env):
 
     def step(self, action):
         return self.observe(), float(action), self.np_random.random() < 0.1, False, {}
+
+
+@registered
+class Stuck(gym.Env):
+    """Pays `pay` for the action that the observation names. A `blind` one does not show it."""
+
+    observation_space = spaces.Box(-np.inf, np.inf, (2,), np.float32)
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, pay=1.0, unit=1.0, blind=False):
+        self.pay, self.unit = pay, 0 if blind else unit
+
+    def observe(self):
+        self.wanted = int(self.np_random.integers(2))
+        return np.array([self.wanted, self.np_random.random()], np.float32) * np.float32(self.unit)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t = 0
+        return self.observe(), {}
+
+    def step(self, action):
+        self.t, reward = self.t + 1, self.pay * (action == self.wanted)
+        return self.observe(), float(reward), self.t == 10, False, {}

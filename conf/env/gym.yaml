@@ -2,9 +2,12 @@
 name: gym
 id: ???
 tuned:
-  network: {hidden: [128, 128], layer_norm: true, dueling: true, normalize: auto, scale_values: true, text: ngrams}
-  buffer: {n_step: 3}
+  network: {hidden: [128, 128], layer_norm: true, dueling: auto, normalize: auto, scale_values: true, text: ngrams}
+  buffer: {n_step: auto}
   adam: {lr: 1e-3}
   optimizer: {schedule: {name: linear, hold: 20000, steps: 80000, final: 0.05}}
   exploration: {end: 0.02, steps: 30000}
   agent: {batch_size: 64, train_every: 2, target_every: 250, loss: mse}
+  when:
+    her: {network: {text: gru}}
+    learned_her: {network: {text: gru}}

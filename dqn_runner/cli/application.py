@@ -94,18 +94,19 @@ def task_in_a_sweep(composed: DictConfig) -> Any:
 
 
 @contextmanager
-def tidy_on_refusal(folder: Path) -> Iterator[None]:
+def tidy_on_refusal(folder: Path, selection: Selection) -> Iterator[None]:
     """Hydra makes the folder before the env is built. If the run is then refused, what Hydra made goes again."""
     new_parents = [path for path in folder.absolute().parents if not path.exists()]
-    before = set(folder.iterdir()) if folder.is_dir() else None
+    is_new, saved = not folder.exists(), selection.data["hydra"]["output_subdir"]
+    names = ["multirun.yaml", f"{selection.data['hydra']['job']['name']}.log", *([saved] if saved else [])]
+    hydras = [folder / name for name in names if not (folder / name).exists()]
     try:
         yield
     except (InputError, KeyboardInterrupt):
         if folder.is_dir() and not (RunFolder(folder).exists() or is_sweep(folder)):
-            for path in set(folder.iterdir()) - (before or set()):
-                if not any(path.rglob("summary.json")):
-                    shutil.rmtree(path) if path.is_dir() else path.unlink()
-            for path in [folder] * (before is None) + new_parents:
+            for path in hydras:
+                shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+            for path in [folder] * is_new + new_parents:
                 if not any(path.iterdir()):
                     path.rmdir()
         raise

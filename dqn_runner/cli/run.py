@@ -98,7 +98,7 @@ def _train(library: Library, overrides: Sequence[Override], resume: Path | None)
     if selection.data["hydra"]["job"]["chdir"]:
         config = with_absolute_paths(config)
     importlib.import_module("dqn_runner.run.session")  # a Ctrl-C in these seconds should find no folder made
-    with tidy_on_refusal(folder.path), known_early(selection):
+    with tidy_on_refusal(folder.path, selection), known_early(selection):
         arguments = [*selection.arguments, _literal("hydra.run.dir", folder.path), "hydra.mode=RUN"]
         return run_hydra(library, arguments, lambda _: api.start(config, overrides).get(config.objective))
 
@@ -109,7 +109,12 @@ def _sweep(library: Library, texts: Sequence[str]) -> int:
     first = plan.first_selection(library, texts)
     planned = plan.new_sweep(library, texts, first)
     arguments = [*first.arguments, _literal("hydra.sweep.dir", planned.folder), "hydra.mode=MULTIRUN", "--multirun"]
-    with cautions_to(warn), tidy_on_refusal(planned.folder), known_early(first), plugins.sweeping(planned) as sweep:
+    with (
+        cautions_to(warn),
+        tidy_on_refusal(planned.folder, first),
+        known_early(first),
+        plugins.sweeping(planned) as sweep,
+    ):
         run_hydra(library, arguments, task_in_a_sweep)
     return sweep.status
 

@@ -128,6 +128,8 @@ def typed_keys(overrides: Sequence[Override]) -> list[str]:
 
 
 def check_typed_keys(config: Config, overrides: Sequence[Override], is_atari: Callable[[EnvConfig], bool]) -> None:
+    if {"exploration.steps", "exploration.fraction"} <= {each.key for each in overrides if each.value is not None}:
+        raise InputError("exploration.steps and exploration.fraction both say when epsilon has fallen. Keep one.")
     for key in typed_keys(overrides):
         if needed := needed_option(config, key, is_atari):
             raise ForeignKey(key, needed)

@@ -9,7 +9,7 @@ from dqn_runner.config.schema import Config, EnvConfig
 Rule = tuple[tuple[str, ...], str]
 """Keys or sections that have no effect, and the end of a sentence that says why."""
 
-_EPSILON = ("exploration.start", "exploration.end", "exploration.steps")
+_EPSILON = ("exploration.start", "exploration.end", "exploration.steps", "exploration.fraction")
 
 
 def needed_option(config: Config, key: str, is_atari: Callable[[EnvConfig], bool]) -> str | None:
@@ -56,7 +56,7 @@ def _idle(config: Config) -> Iterator[Rule]:
     if exploration.name == "noisy":
         yield _EPSILON, "with exploration=noisy, which has no epsilon"
     if exploration.name == "constant":
-        yield ("exploration.steps",), "with exploration=constant"
+        yield ("exploration.steps", "exploration.fraction"), "with exploration=constant"
     if exploration.name == "piecewise" and not follows_epsilon_keys(config):
         yield _EPSILON, "beside exploration.points"
     if config.eval.episodes == 0:

@@ -40,7 +40,8 @@ def amend(saved: Config, overrides: Sequence[Override], first_typed: Sequence[st
     for override in overrides:
         if is_sweep_setting(override.key):
             raise InputError(f"{override.text} applies to sweeps, and {folder} is a single run. Leave it out.")
-        if is_hydras(override.key) or ("${" in override.text and override.text in first_typed):
+        worked_out = "${" in override.text or override.key == "exploration.fraction"
+        if is_hydras(override.key) or (worked_out and override.text in first_typed):
             continue  # the one is Hydra's to obey, and the other has been worked out
         if override.key == "tracker" and library.is_choice(override):
             chosen_now = library.select([override]).data["tracker"]

@@ -85,7 +85,7 @@ class EnvConfig(Section):
 class NetworkConfig(Pluggable):
     name: Literal["auto", "mlp", "nature", "small_cnn", "impala"]
     hidden: Annotated[list[Width], Field(max_length=limits.LAYERS)]
-    dueling: bool
+    dueling: bool | Literal["auto"]
     layer_norm: bool
     rescale: bool
     core: Literal["lstm", "gru"] | None
@@ -137,6 +137,7 @@ class BufferConfig(Section):
     hindsight: HindsightConfig
     describer: DescriberConfig
     sequence: SequenceConfig
+    cut: bool = False
     prioritized: bool = False
     nstep: bool = False
     her: bool = False
@@ -175,6 +176,7 @@ class ExplorationConfig(Section):
     start: Share
     end: Share
     steps: Count
+    fraction: PositiveShare | None = None  # `validate` turns it into `steps`
     points: list[tuple[Count, Share]] = Field(default_factory=list)
     sigma: Positive = 0.5
     adapt_every: PositiveCount = 50

@@ -79,10 +79,18 @@ def validate(config: DictConfig | Mapping[str, Any], own_options: Collection[str
         if isinstance(section.get(name), str):
             section[name] = os.path.expanduser(section[name])  # noqa: PTH111 (Path would also normalise the text)
 
+    if (buffer := data["buffer"]).get("n_step") == "auto":
+        single = not any(buffer.get(option) for option in ("her", "learned_her", "recurrent"))
+        buffer["n_step"] = 3 if single or buffer.get("nstep") else 1
+        buffer["cut"] = buffer.get("cut") or (single and not buffer.get("nstep"))
+
     try:
         result = Config.model_validate(data)
     except ValidationError as error:
         raise explain(error, builtin.known_keys()) from None
+    if fraction := result.exploration.fraction:
+        steps = max(1, round(fraction * result.total_steps / result.distributed.workers))
+        return validate({**raw, "exploration": {**raw["exploration"], "steps": steps, "fraction": None}}, own_options)
     if re.search(
         r"://[^/]*:[^/]*@|^https?://[^/]*@|[?&;](\w*(password|token|secret|key)|pwd)=", result.tracker.uri or "", re.I
     ):

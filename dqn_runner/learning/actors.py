@@ -36,6 +36,7 @@ class Actor:
         self.num_envs, self.num_actions, state_size = shape
         self.state = np.zeros((self.num_envs, state_size), np.float32)
         self.risk_levels = np.zeros(self.num_envs)
+        self.on_random: Callable[[int], None] = lambda env: None  # told each env that takes a random action
 
     def begin_episode(self, env: int) -> None:
         self.state[env] = 0
@@ -54,6 +55,7 @@ class Actor:
         else:
             actions = [0] * self.num_envs
         for env in exploring:
+            self.on_random(env)
             actions[env] = random_action(rng, self.num_actions, obs.get(ACTION_MASK), env)
         return actions
 

@@ -7,9 +7,10 @@ from dqn_runner.config.effects import Rule
 from dqn_runner.config.schema import Config
 from dqn_runner.errors import InputError
 from dqn_runner.learning.methods import outputs_values
+from dqn_runner.learning.schedules import epsilon_schedule
 
 _REPLAY = (
-    *("buffer.capacity", "checkpoint.replay"),
+    *("buffer.capacity", "buffer.cut", "checkpoint.replay"),
     *("agent.batch_size", "agent.learning_starts", "agent.train_every", "agent.updates"),
 )
 _TARGET = ("agent.target_every", "agent.target_tau", "agent.double")
@@ -36,6 +37,11 @@ def check_agent(config: Config, agent: Agent) -> list[str]:
             f"A rollout of num_envs x buffer.n_step = {config.num_envs * config.buffer.n_step} steps is longer than "
             f"total_steps={config.total_steps}: the run learns nothing."
         )
+    epsilon, steps = epsilon_schedule(config.exploration), config.total_steps // config.distributed.workers
+    if not agent.samples_actions and epsilon(steps) > (final := epsilon(2**63)) + 0.1:
+        key = "exploration.points" if config.exploration.name == "piecewise" else "exploration.steps"
+        advice = f"Change {key}" if config.resume or key.endswith("points") else "Set exploration.fraction=0.3"
+        warnings.append(f"Epsilon will still be {epsilon(steps):.2f} at the end, on its way to {final:g}. {advice}.")
     if agent.uses_target_network and not settings.target_every:
         warnings.append("agent.target_every=0: the target network keeps its first weights.")
     return warnings
@@ -91,5 +97,5 @@ def _check_sampling(config: Config, name: str) -> None:
             f"{name} explores by sampling its policy, so exploration={config.exploration.name} cannot apply. "
             "Leave it out, and tune agent.entropy."
         )
-    if config.network.dueling:
+    if config.network.dueling is True:
         raise InputError(f"network.dueling splits Q-values, and {name} has none. Set network.dueling=false.")

@@ -115,6 +115,7 @@ class Loop:
             "envs": self.pool.state_dict(),
             "learner": {**self.learner.state_dict(), **self.collector.state_dict()},
             "replay": self._segments.save(replay_folder) if self._segments else None,
+            "health": self.collector.health.state_dict(),
             "random": global_state(),
             "streams": {name: stream.rng.bit_generator.state for name, stream in self._streams.items()},
         }
@@ -129,6 +130,7 @@ class Loop:
         has_memory = self._segments is None or self._segments.load(state["replay"], replay_folder)
         self.learner.load_state_dict(state["learner"])
         collector.load_state_dict(state["learner"])
+        collector.health.load_state_dict(state.get("health"), self.step)
         if not has_memory:
             notices.append("The checkpoint has no replay. It refills as training goes on, so this resume is not exact.")
             for env, frame in enumerate(pool.frames):

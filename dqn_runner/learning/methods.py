@@ -100,3 +100,9 @@ def outputs_values(agent: Agent) -> bool:
     """Whether the default head's outputs are Q-values as they stand, in the units of the rewards."""
     own_head = defined_in(agent, "build_head") is not Agent or defined_in(agent, "head_shape") is not DQN
     return isinstance(agent, DQN) and defined_in(agent, "q_values") is DQN and not (own_head or agent.config.squash)
+
+
+def has_built_in_values(agent: Agent) -> bool:
+    """Whether its head is known to hold one row of values for each action, as dueling needs."""
+    kinds = (defined_in(agent, name) for name in ("head_shape", "build_head", "q_values"))
+    return not agent.samples_actions and all(kind.__module__.startswith("dqn_runner.") for kind in kinds)

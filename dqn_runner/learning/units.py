@@ -1,7 +1,7 @@
 """`network.scale_values`: learning in a unit that suits the rewards, while every value stays in the env's own.
 
-The head's outputs are multiplied by the unit, and a step's weight in the loss is divided by its square. With the squared
-error, training is then the same whatever the rewards are measured in.
+The head's outputs are multiplied by the unit, and a step's weight in the loss is divided by its square. With the
+squared error, training is then the same whatever the rewards are measured in.
 """
 
 import os

@@ -59,7 +59,7 @@ class OwnHead(Head):
 def make_head(
     agent: Agent, features: int, num_actions: int, linear: Linear, budget: Budget, config: NetworkConfig
 ) -> Head:
-    name, shape, dueling = class_name(agent), agent.head_shape(num_actions), config.dueling
+    name, shape, dueling = class_name(agent), agent.head_shape(num_actions), bool(config.dueling)
     if not (isinstance(shape, tuple | list) and len(shape) == 2 and min(shape) > 0):
         raise InputError(f"{name}.head_shape returned {shape!r}. It must be two counts, as in (num_actions, 1).")
     rows, width = shape

@@ -12,7 +12,7 @@ import numpy as np
 
 from dqn_runner.envs.spec import Frame, Observations, Spec, Step
 from dqn_runner.replay.columns import Column, Compressed, Dense, Sparse
-from dqn_runner.replay.windows import LAST, TERMINAL, stack_rows
+from dqn_runner.replay.windows import LAST, RANDOM, TERMINAL, stack_rows
 
 STEP_BYTES = 13  # action, reward, flags and age
 SEGMENT_BYTES = 64 << 20
@@ -76,9 +76,13 @@ class Store:
         self._action[row] = action
         self._reward[row] = step.reward
         if step.terminal:
-            self._flags[row] = TERMINAL
+            self._flags[row] |= TERMINAL
         self.append(env, step.frame, age := self._age[row] + 1)
         return age
+
+    def mark_random(self, env: int) -> None:
+        """The action that is about to leave an env's newest row."""
+        self._flags[self.newest(env)] = RANDOM
 
     def end_episode(self, env: int) -> None:
         self.flags[self.newest(env)] = LAST

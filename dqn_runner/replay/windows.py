@@ -9,6 +9,7 @@ from dqn_runner.system.compiling import exact_kernel
 # A row's flags:
 TERMINAL = 1  # nothing is bootstrapped past the step that leaves this row
 LAST = 2  # it is an episode's last frame: no step leaves it
+RANDOM = 4  # with `buffer.cut` alone: its action was not the policy's, so no earlier step's return runs through it
 
 
 class Windows(NamedTuple):
@@ -100,11 +101,11 @@ def read_steps(
     """`read_windows` and `fold` at once, for single steps that nothing relabels. `ends` is flat."""
     for b, start in enumerate(starts):
         row, value, discount, ended = start, 0.0, 1.0, False
-        for _ in range(n):
-            if flags[row] == LAST or ended:
+        for m in range(n):
+            if flags[row] == LAST or ended or (m and flags[row] & RANDOM):
                 break
             value += discount * reward[row]
-            ended = flags[row] == TERMINAL
+            ended = flags[row] & TERMINAL != 0
             discount *= 0.0 if ended else gamma
             row = row + 1 if (row + 1) % size else row + 1 - size
         returns[b], discounts[b], ends[b], ends[len(starts) + b] = value, discount, start, row

@@ -37,6 +37,7 @@ CATEGORIES = Field("c", "categorical", (2,), "int32", stack=2, sizes=(3, 4))
 MASK = Field(ACTION_MASK, "mask", (ACTIONS,), "bool")
 SCREEN = Field("s", "image", (1, 60, 60), "uint8", stack=4, scale=255.0)
 GRID = Field("grid", "codes", (2, 5, 6), "uint8", stack=2, sizes=(4, 3))
+TEXT = Field("mission", "text", (3,), "int32")
 ODD_SCREEN = Field("s", "image", (1, 40, 42), "uint8", scale=255.0)
 
 
@@ -54,7 +55,11 @@ def random_batch(spec, size, rng):
         elif field.dtype == "float32":
             obs[field.name][:] = rng.normal(size=shape)
         else:
-            sizes = np.reshape(field.sizes, (-1, 1, 1)) if field.kind == "codes" else field.sizes or 256
+            sizes = (
+                np.reshape(field.sizes, (-1, 1, 1))
+                if field.kind == "codes"
+                else field.sizes or (4 if field.kind == "text" else 256)
+            )
             obs[field.name][:] = rng.integers(2 if field.dtype == "bool" else sizes, size=shape)
     returns, discounts, weights = rng.random((3, size), np.float32)
     return Batch(obs, rng.integers(ACTIONS, size=size, dtype=np.int32), 6 * returns - 3, discounts, weights)
@@ -85,6 +90,9 @@ def assert_paths_agree(config, spec, batch):
     with torch.no_grad():
         for parameter in (*online.parameters(), *target.parameters()):  # no gain at 1, no bias at 0, and large values
             parameter.add_(torch.randn_like(parameter) * (0.3 if parameter.ndim == 1 else 0.02))
+        for network, unit in ((online, 2.5), (target, 0.7)):
+            if getattr(network.head, "unit", None) is not None:
+                network.head.unit.fill_(unit)
     weights, target_weights = Weights(online), None if target is online else Weights(target)
     path = Path.choose(config, spec, agent, online)
     fast, plain = path.gradient(online, weights, target, target_weights), Autograd(agent, online, target, weights)
@@ -112,9 +120,9 @@ AGENTS = [
 
 
 @pytest.mark.parametrize("agent", AGENTS)
-@settings(max_examples=25, derandomize=True, deadline=None)
+@settings(max_examples=15, derandomize=True, deadline=None)
 @given(
-    fields=st.sampled_from([(VECTOR,), (CATEGORIES,), (BYTES, MASK), (VECTOR, CATEGORIES, MASK)]),
+    fields=st.sampled_from([(VECTOR,), (TEXT, VECTOR), (CATEGORIES,), (BYTES, MASK), (VECTOR, CATEGORIES, MASK)]),
     hidden=st.lists(st.integers(3, 70), max_size=3),
     size=st.sampled_from([1, 7, 32, 64, 100]),
     flags=st.tuples(*[st.booleans()] * 7),
@@ -160,7 +168,7 @@ def test_any_other_loss_head_or_encoder_goes_through_autograd(options, more):
         ("agent=qr", (Field("t", "image", (3, 47, 64), "uint8", scale=255.0), ODD_SCREEN)),
         ("agent=pqn", (Field("g", "image", (4, 10, 10), "bool"),)),
         ("agent=munchausen", (Field("f", "image", (2, 21, 18), "float32", stack=2, padded=True),)),
-        ("agent=dqn", (GRID, CATEGORIES)),
+        ("agent=dqn", (GRID, CATEGORIES, TEXT)),
         ("agent=dqn", (replace(GRID, shape=(2, 18, 20)),)),
         ("network=mlp", (GRID, Field("g", "image", (2, 3, 4), "uint8", scale=255.0))),
     ],

@@ -4,13 +4,15 @@ from run_tools import advance, assert_same_run, resume, run, series, stopped
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
-SCREENS = "env.id=toy_envs:Everything-v0 env.action_mask=true num_envs=2 network.core_size=8"
+SCREENS = "env.id=toy_envs:Everything-v0 env.action_mask=true num_envs=2 network.core_size=8 network.text=gru"
 GOALS = f"{SCREENS} env.kwargs.goals=true"
 VARIANTS = [
     "agent=dqn optimizer=rmsprop",
     f"{GOALS} agent=c51 network=impala buffer=[prioritized,nstep] network.dueling=true",
     f"{SCREENS} agent=qr buffer=[her,recurrent,prioritized]",
     f"{GOALS} agent=cvar exploration=param_noise optimizer=adamw",
+    "agent=iqn",
+    "agent=munchausen",
     f"{GOALS} agent=a2c optimizer=sgd",
 ]
 
@@ -20,6 +22,7 @@ VARIANTS = [
     [
         *VARIANTS,
         "exploration=noisy",
+        "preset=rainbow overlap=true threads=2 network.normalize=false",
         "network._target_=own_classes.Regularised +network.width=6",
         f"{SCREENS} buffer=recurrent amp=true",
         f"{GOALS} buffer=prioritized compile=true amp=true",

@@ -246,4 +246,4 @@ def test_an_exception_is_named_and_loses_nothing(tmp_path, monkeypatch):
 def test_compiling_keeps_the_fast_path_for_screens(build):
     trainer = build("env.id=toy_envs:Screens-v0 network=small_cnn compile=true")
     assert isinstance(trainer.network.encoder.parts[0], PatchEncoder)
-    assert trainer.learner.gradient._loss == trainer.learner.gradient.loss
+    assert trainer.path.startswith("kernels for the network and the loss")

@@ -1,0 +1,116 @@
+"""Noticing a run that is not learning, and saying once why that may be."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from dqn_runner.base.agent import Agent
+from dqn_runner.config.schema import Config
+from dqn_runner.envs.spec import ACTION_MASK, Episode, Observations
+from dqn_runner.errors import caution
+from dqn_runner.learning.actors import Actor
+from dqn_runner.learning.values import greedy
+from dqn_runner.replay.store import Store
+
+EVERY = 1000  # steps between looks. They are fixed, as a look may draw noise
+PATIENCE = 3000, 30_000  # half the run, within these steps
+PROBES = 32  # observations that the policy is watched on
+EPISODES = 20  # in the means of the first and of the latest returns
+
+
+class Health:
+    def __init__(self, config: Config, agent: Agent, actor: Actor) -> None:
+        self._config, self._actor = config, actor
+        steps = config.total_steps // config.distributed.workers
+        self._patience = min(max(steps // 2, PATIENCE[0]), PATIENCE[1])
+        self._start = 0 if agent.uses_rollouts else config.agent.learning_starts
+        # These learn from rewards that the env has not paid in this run.
+        self._has_other_rewards = bool(
+            config.buffer.her or config.buffer.learned_her or config.buffer.preload or config.init_from
+        )
+        self._has_values = config.agent.target is None and not agent.samples_actions
+        self.due = EVERY
+        self.told = self.varied = self.ended = False
+        self.lowest, self.highest = math.inf, -math.inf  # of the rewards
+        self.first: list[float] = []
+        self.latest: list[float] = []
+        self.probes: Observations = {}
+        self.actions: list[int] = []
+        self.changed = 0  # the step at which the greedy actions last did
+
+    def observe_reward(self, reward: float) -> None:
+        self.lowest, self.highest = min(self.lowest, reward), max(self.highest, reward)
+
+    def observe_episode(self, episode: Episode) -> None:
+        self.ended = self.ended or not episode.truncated
+        (self.first if len(self.first) < EPISODES else self.latest).append(episode.score)
+        del self.latest[:-EPISODES]
+
+    def look(self, step: int, store: Store) -> None:
+        self.due = step + EVERY - step % EVERY
+        if not self.varied:
+            held = np.concatenate([store.row(env, store.held(env)[-EVERY:]) for env in range(store.num_envs)])
+            obs = store.observations(np.random.default_rng(step).choice(held, PROBES))
+            known = self.probes or obs
+            self.varied = any((obs[name] != known[name][0]).any() for name in obs)
+            self.probes = obs
+        values = self._actor.values(self.probes, np.zeros((PROBES, self._actor.state.shape[1]), np.float32))
+        if (actions := greedy(values, self.probes.get(ACTION_MASK))) != self.actions:
+            self.actions, self.changed = actions, step
+        if not self.told and (finding := self._finding(step, values)):
+            self.told = True
+            caution(f"This run may not be learning. {finding}")
+
+    def _finding(self, step: int, values: np.ndarray) -> str | None:
+        config, steps = self._config, step - self._start
+        if steps < PATIENCE[0] - EVERY or not config.agent.train_every:
+            return None
+        if (
+            self._has_values
+            and not self._has_other_rewards
+            and config.agent.gamma < 1
+            and (self.lowest or self.highest)
+        ):
+            low, high = (each / (1 - config.agent.gamma) for each in (min(self.lowest, 0), max(self.highest, 0)))
+            if not low - (high - low) <= (q := float(values.max(axis=1).mean())) <= high + (high - low):
+                return (
+                    f"Its Q-values are near {q:.3g}, but the rewards seen allow returns only from {low:.3g} to "
+                    f"{high:.3g}. Lower optimizer.lr, raise agent.target_every, or set network.layer_norm=true and "
+                    "network.scale_values=true."
+                )
+        if step < self._patience:
+            return None
+        if not self.varied:
+            return (
+                f"Its input is constant: the observation has not changed in {step:,} steps. Check that the env returns "
+                "its new state, and that no wrapper or cast flattens it."
+            )
+        if self.lowest == self.highest and not (self.highest and self.ended) and not self._has_other_rewards:
+            return (
+                f"No reward has been seen yet: each of {step:,} steps paid {self.highest:g}. Explore for longer "
+                "(exploration.steps), shape the reward in env.train_wrappers, or use buffer=her if the env has goals."
+            )
+        if step - max(self.changed, self._start) >= self._patience * 2 // 3 and not self._has_improved():
+            return (
+                f"Its greedy policy has not changed since step {self.changed:,}, and returns are no better than at "
+                "first. Check optimizer.lr, explore for longer (exploration.steps), or set network.normalize=true."
+            )
+        return None
+
+    def _has_improved(self) -> bool:
+        """It gets the benefit of the doubt while there are too few episodes, or if it began from saved weights."""
+        if len(self.latest) < EPISODES or self._config.init_from:
+            return True
+        return bool(np.mean(self.latest) > np.mean(self.first))
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+    def load_state_dict(self, state: Mapping[str, Any] | None, step: int) -> None:
+        """A checkpoint may have none, and the run has then been well for all that is known."""
+        if state is None:
+            self.told, self.due = True, step + EVERY
+        else:
+            vars(self).update({name: state[name] for name in self.state_dict()})

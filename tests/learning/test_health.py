@@ -1,0 +1,41 @@
+"""What a run that is not learning says, and that a healthy one says nothing."""
+
+import pytest
+from run_tools import assert_same_run, resume, run
+
+LONG = "total_steps=3200 log_every=1000 eval.episodes=0 checkpoint.every=0 buffer.capacity=3200 agent.batch_size=16"
+STUCK = "env.id=toy_envs:Stuck-v0"
+
+
+def findings(folder):
+    return [line for line in (folder / "run.log").read_text().splitlines() if "may not be learning" in line]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (f"{STUCK} env.kwargs.blind=true", "input is constant"),
+        (f"{STUCK} env.kwargs.pay=0", "each of 3,000 steps paid 0"),
+        ("env.id=MountainCar-v0 agent=pqn num_envs=4", "paid -1"),
+        (f"{STUCK} env.kwargs.pay=1e-6 network.scale_values=false optimizer.lr=0", "Q-values are near"),
+        ("optimizer.lr=0", "greedy policy has not changed"),
+    ],
+)
+def test_it_names_the_cause_once(tmp_path, options, cause):
+    run(tmp_path, LONG, options)
+    resume(tmp_path, "total_steps=4200")
+    (finding,) = findings(tmp_path)
+    assert cause in finding
+
+
+@pytest.mark.parametrize("options", ["", STUCK, f"{STUCK} env.kwargs.pay=1e-6"])
+def test_a_healthy_run_says_nothing(tmp_path, options):
+    run(tmp_path, LONG, "exploration.steps=1000", options)
+    assert not findings(tmp_path)
+
+
+def test_looking_at_a_noisy_policy_keeps_an_extended_run_exact(tmp_path):
+    run(tmp_path / "whole", LONG, "exploration=noisy total_steps=2100")
+    run(tmp_path / "cut", LONG, "exploration=noisy total_steps=1000")
+    resume(tmp_path / "cut", "total_steps=2100")
+    assert_same_run(tmp_path / "cut", tmp_path / "whole")

@@ -1,0 +1,89 @@
+"""What `env=gym` does by itself: units, cut returns, and how long it explores."""
+
+import numpy as np
+import pytest
+import torch
+from run_tools import advance, compose, resume, run, series
+
+from dqn_runner import load_policy, train
+from dqn_runner.errors import InputError
+from dqn_runner.networks.encoders import Ngrams
+from dqn_runner.replay.batch import Batch
+from dqn_runner.storage.folder import RunFolder
+
+STUCK = "env.id=toy_envs:Stuck-v0"
+
+
+@pytest.mark.parametrize("options", ["", "compile=false optimizer=sgd", "agent=pqn num_envs=2 buffer.n_step=8"])
+def test_units_change_nothing_but_the_units_of_the_values(tmp_path, options):
+    """Powers of two scale a float without rounding it."""
+    found = []
+    for pay, unit in [(1, 1), (2**20, 2**-10), (2**-14, 2**17)]:
+        run(folder := tmp_path / str(pay), STUCK, f"env.kwargs.pay={pay} env.kwargs.unit={unit}", options)
+        values = load_policy(folder).q_values(np.array([1, 0.5], np.float32) * unit) / pay
+        found.append([*values, series(folder, "q_mean")[-1][1] / pay, series(folder, "loss")[-1][1] / pay**2])
+    np.testing.assert_allclose(found[1:], found[:1] * 2, rtol=1e-4)
+
+
+def test_a_far_larger_reward_changes_the_unit_and_no_value(build):
+    loop = build(STUCK)
+    advance(loop, 60)
+    learner, obs = loop.learner, {name: torch.from_numpy(x) for name, x in loop.pool.obs.items()}
+    networks = learner.gradient._networks.online, learner.gradient._networks.target
+    before, size = [network(obs)[0] for network in networks], learner.unit.size
+    batch = Batch({}, None, np.array([0, 1, 1e5], np.float32), None, None)
+    assert learner.unit.is_outgrown(batch)
+    learner.unit.fit(batch)
+    assert learner.unit.size > 1000 * size
+    assert not learner.unit.is_outgrown(batch)
+    torch.testing.assert_close([network(obs)[0] for network in networks], before)
+
+
+@pytest.mark.parametrize(
+    ("options", "n_step", "cut"),
+    [("", 3, True), ("buffer.n_step=2", 2, False), ("buffer=nstep", 3, False), ("buffer=recurrent", 1, False)],
+)
+def test_returns_are_cut_only_where_nothing_was_asked_of_them(options, n_step, cut):
+    buffer = compose(options).buffer
+    assert (buffer.n_step, buffer.cut) == (n_step, cut)
+
+
+def test_a_cut_return_stops_before_each_random_action(build):
+    loop = build(
+        "agent.gamma=0.5 exploration.start=0.5 exploration.end=0.5 buffer.capacity=200 env.max_episode_steps=6"
+    )
+    actor, replay, random_rows = loop.collector.actor, loop.learner.memory, set()
+    mark = actor.on_random
+    actor.on_random = lambda env: (random_rows.add(replay.store.newest(env)), mark(env))
+    advance(loop, 120)
+    batch, keys = replay.sample(200, 0)
+    for row, value, discount in zip(keys.rows, batch.returns, batch.discounts, strict=True):
+        steps = next(m for m in (1, 2, 3) if m == 3 or row + m in random_rows or (row + m) % 7 == 6)
+        assert (value, discount) == (2 - 2 * 0.5**steps, 0.5**steps)
+    assert set(batch.returns) == {1, 1.5, 1.75}
+
+
+def test_typing_rescale_or_an_encoder_turns_standardising_off():
+    typed = ["", "network.rescale=true", "network._target_=own_classes.Regularised"]
+    assert [compose(each).network.standardises for each in typed] == [True, False, False]
+
+
+def test_ngrams_tell_words_and_their_order_apart_and_ignore_padding():
+    features = Ngrams()(torch.tensor([[5, 9, 0], [9, 5, 0], [5, 0, 0], [0, 0, 0]]))
+    assert features.sum(dim=1).tolist() == [3, 3, 1, 0]
+    assert not torch.equal(features[0], features[1])
+
+
+def test_a_fraction_becomes_steps_once(tmp_path):
+    typed = ["env=gym", "env.id=CartPole-v1", "exploration.fraction=0.25", "eval.episodes=0", "agent.learning_starts=9"]
+    train([*typed, "total_steps=80", f"run_dir={tmp_path}"], quiet=True)
+    resume(tmp_path, *typed, "total_steps=160")
+    assert RunFolder(tmp_path).read_config().exploration.steps == 20
+    with pytest.raises(InputError, match="Keep one"):
+        compose("exploration.fraction=0.5")
+
+
+@pytest.mark.parametrize(("steps", "warned"), [(120, False), (1200, True)])
+def test_an_epsilon_that_will_not_have_fallen_gets_a_warning(tmp_path, capsys, steps, warned):
+    run(tmp_path, f"exploration.steps={steps}")
+    assert ("Epsilon will still be 0.90" in capsys.readouterr().err) == warned
