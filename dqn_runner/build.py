@@ -139,7 +139,9 @@ def build_network(config: Config, spec: Spec, agent: Agent, device: torch.device
     layer_norm = config.network.layer_norm or exploration.name == "param_noise"
     dueling = has_built_in_values(agent) if config.network.dueling == "auto" else config.network.dueling
     scaled = config.network.scale_values and outputs_values(agent)
-    settings = config.network.model_copy(update={"core": core, "layer_norm": layer_norm, "scale_values": scaled, "dueling": dueling})
+    settings = config.network.model_copy(
+        update={"core": core, "layer_norm": layer_norm, "scale_values": scaled, "dueling": dueling}
+    )
     noisy = partial(NoisyLinear, sigma=exploration.sigma, stream=Stream())
     linear: Linear = noisy if exploration.name == "noisy" else nn.Linear
     encoder = (

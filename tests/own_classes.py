@@ -78,3 +78,8 @@ class Grabbing(gym.ActionWrapper):
         grid = self.unwrapped
         ahead = grid.grid.get(*grid.front_pos)
         return 3 if ahead is not None and ahead.can_pickup() else action
+
+
+class Plain(nn.Linear):
+    def __init__(self, shape):
+        super().__init__(shape[0], 5)

@@ -25,6 +25,11 @@ agent.batch_size=4 agent.learning_starts=20 agent.train_every=4 agent.target_eve
 eval.every=50 eval.episodes=1 eval.max_steps=12 checkpoint.every=40
 """
 
+# In place of what `env=gym` tunes, for tests that work a value out by hand.
+TEXTBOOK = """
+network.layer_norm=false network.dueling=false network.normalize=false network.scale_values=false buffer.n_step=1
+"""
+
 
 def settings(*overrides):
     """`TINY` and then `overrides`, each of which may hold several. The last value of a key stands."""

@@ -4,9 +4,9 @@ id: ???
 tuned:
   network: {hidden: [128, 128], layer_norm: true, dueling: auto, normalize: auto, scale_values: true, text: ngrams}
   buffer: {n_step: auto}
-  adam: {lr: 1e-3}
-  optimizer: {schedule: {name: linear, hold: 20000, steps: 80000, final: 0.05}}
-  exploration: {end: 0.02, steps: 30000}
+  adam: {lr: 2.5e-3}
+  optimizer: {schedule: {name: cosine, steps: 100000, final: 0.04}}
+  exploration: {end: 0.01, steps: 20000}
   agent: {batch_size: 64, train_every: 2, target_every: 250, loss: mse}
   when:
     her: {network: {text: gru}}

@@ -4,7 +4,7 @@ A loss has one only for the very class that it was written for. A subclass, what
 Networks run in the order in which the plain loss reads them, so noisy layers draw the same noise on both paths.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,8 @@ def readout(agent: Agent) -> Readout | None:
 
     def inherits(kind: type, *names: str) -> bool:
         methods = (*names, "q_values", "training_values")
-        return all(getattr(getattr(agent, name, None), "__func__", None) is getattr(kind, name) for name in methods)
+        same = all(getattr(getattr(agent, name), "__func__", None) is getattr(kind, name) for name in methods)
+        return same and _as_shipped(agent, methods)
 
     if isinstance(agent, C51) and inherits(C51, "atoms"):
         atoms = agent.atoms(torch.device("cpu")).numpy()
@@ -41,6 +42,17 @@ def readout(agent: Agent) -> Readout | None:
     if isinstance(agent, DQN) and inherits(DQN) and agent.head_shape(1) == (1, 1):
         return _filling(losses.unsquashed) if agent.config.squash else lambda outputs: outputs[:, :, 0]
     return None
+
+
+def has_loss_kernel(agent: Agent) -> bool:
+    methods = ("loss", "target", "bootstrap", "squashed", "soft_value")
+    return type(agent) in LOSSES and readout(agent) is not None and _as_shipped(agent, methods)
+
+
+def _as_shipped(agent: Agent, methods: Iterable[str]) -> bool:
+    """A script may have patched a built-in class."""
+    found = (getattr(agent, name) for name in methods if hasattr(agent, name))
+    return all(getattr(each, "__globals__", {}).get("__name__", "").startswith("dqn_runner.") for each in found)
 
 
 def _filling(kernel: Callable[..., None], *settings: Any) -> Readout:

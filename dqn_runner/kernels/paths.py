@@ -8,7 +8,7 @@ import torch
 from dqn_runner.base.agent import Agent
 from dqn_runner.config.schema import Config
 from dqn_runner.envs.spec import Spec
-from dqn_runner.kernels.agents import LOSSES, readout
+from dqn_runner.kernels.agents import has_loss_kernel, readout
 from dqn_runner.kernels.learning import KernelAutograd, KernelGradient, KernelValues
 from dqn_runner.kernels.modules import accelerate
 from dqn_runner.kernels.network import KernelNetwork, left_to_pytorch
@@ -61,7 +61,7 @@ class Path(NamedTuple):
 
     @property
     def has_loss(self) -> bool:
-        return self.has_whole_network and type(self.agent) in LOSSES
+        return self.has_whole_network and has_loss_kernel(self.agent)
 
     def __str__(self) -> str:
         if self.obstacle:

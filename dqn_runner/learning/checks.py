@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from dqn_runner.base.agent import Agent, defined_in
-from dqn_runner.config.effects import Rule
+from dqn_runner.config.effects import Rule, follows_epsilon_keys
 from dqn_runner.config.schema import Config
 from dqn_runner.errors import InputError
 from dqn_runner.learning.methods import outputs_values
@@ -38,9 +38,9 @@ def check_agent(config: Config, agent: Agent) -> list[str]:
             f"total_steps={config.total_steps}: the run learns nothing."
         )
     epsilon, steps = epsilon_schedule(config.exploration), config.total_steps // config.distributed.workers
-    if not agent.samples_actions and epsilon(steps) > (final := epsilon(2**63)) + 0.1:
-        key = "exploration.points" if config.exploration.name == "piecewise" else "exploration.steps"
-        advice = f"Change {key}" if config.resume or key.endswith("points") else "Set exploration.fraction=0.3"
+    if not (agent.samples_actions or config.resume) and epsilon(steps) > (final := epsilon(2**63)) + 0.1:
+        own_points = config.exploration.name == "piecewise" and not follows_epsilon_keys(config)
+        advice = "Change exploration.points" if own_points else "Lower exploration.steps, or set exploration.fraction"
         warnings.append(f"Epsilon will still be {epsilon(steps):.2f} at the end, on its way to {final:g}. {advice}.")
     if agent.uses_target_network and not settings.target_every:
         warnings.append("agent.target_every=0: the target network keeps its first weights.")

@@ -33,7 +33,7 @@ class LinearHead(Head):
     unit: Tensor | None
     unit_is_set: Tensor
 
-    def __init__(self, inputs: int, rows: int, width: int, linear: Linear, dueling: bool, scaled: bool) -> None:
+    def __init__(self, inputs: int, rows: int, width: int, linear: Linear, dueling: bool, scaled: bool = False) -> None:
         super().__init__()
         self.shape, self.dueling = (rows + dueling, width), dueling
         self.linear = linear(inputs, (rows + dueling) * width)

@@ -48,7 +48,10 @@ def keep_network(data: dict[str, Any], config: Config, saved: Config, chosen: Co
         "network": {},
         "agent": {},
     }
-    if "network" not in chosen:
+    if "network" not in chosen or (config.network.name, config.network.target) == (
+        saved.network.name,
+        saved.network.target,
+    ):
         kept["network"] = saved.network.model_dump(mode="json", by_alias=True)
         if "network._target_" in chosen and config.network.target != saved.network.target:
             kept["network"] = {

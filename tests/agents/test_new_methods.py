@@ -10,7 +10,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from run_tools import advance, assert_resumes_exactly, compose, run, series
+from run_tools import TEXTBOOK, advance, assert_resumes_exactly, compose, run, series
 
 from dqn_runner import extend, load_policy
 from dqn_runner.config import builtin
@@ -109,9 +109,10 @@ def test_pqns_returns_are_the_weighted_mean_of_the_n_step_ones(steps, lam):
 
 def test_pqn_sees_each_step_once_an_epoch_with_targets_from_before_any_update(build, monkeypatch):
     options = "agent=pqn num_envs=3 buffer.n_step=5 agent.epochs=2 agent.minibatches=4 agent.lam=0 agent.gamma=0.5"
-    trainer, seen, loss = build(options, "env.max_episode_steps=3 optimizer.lr=0.1"), [], PQN.loss
+    seen, loss = [], PQN.loss
+    monkeypatch.setattr(PQN, "loss", lambda self, batch: seen.append(batch) or loss(self, batch))  # so, no kernel
+    trainer = build(TEXTBOOK, options, "env.max_episode_steps=3 optimizer.lr=0.1")
     before = {name: value.clone() for name, value in trainer.network.state_dict().items()}
-    monkeypatch.setattr(PQN, "loss", lambda self, batch: seen.append(batch) or loss(self, batch))
     advance(trainer, 15)
     assert (trainer.updates, trainer.learner.target) == (8, None)
     epochs = [[tuple(row) for batch in half for row in batch.obs.tolist()] for half in (seen[:4], seen[4:])]
@@ -138,8 +139,9 @@ def test_a_user_could_have_written_it(tmp_path, monkeypatch, name):
             assert {alias.name for alias in node.names} <= set(extend.__all__)
     (tmp_path / f"outside_{name}.py").write_text(re.sub(r"from dqn_runner\S+", "from dqn_runner.extend", source))
     monkeypatch.syspath_prepend(tmp_path)
-    run(tmp_path / "inside", f"agent={name}", SMALL[name])
-    run(tmp_path / "outside", f"agent={name} agent._target_=outside_{name}.{NEW[name]}", SMALL[name])
+    common = f"agent={name} {SMALL[name]} compile=false network.dueling=true"
+    run(tmp_path / "inside", common)
+    run(tmp_path / "outside", common, f"agent._target_=outside_{name}.{NEW[name]}")
     assert series(tmp_path / "outside", "loss") == series(tmp_path / "inside", "loss") != []
 
 

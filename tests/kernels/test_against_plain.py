@@ -250,7 +250,7 @@ def test_accelerated_convolutional_network(name, screen, sprites):
     batch = random_batch(spec, 8, rng)
     frames = batch.obs["s"]
     frames[:] = np.where(rng.random(frames.shape) < sprites, frames, frames[0])
-    agent, online, target = networks(configured({"name": name, "hidden": [300, 300]}), spec)
+    agent, online, target = networks(configured({"name": name, "hidden": [300, 300], "layer_norm": False}), spec)
     quick, quick_target = copy.deepcopy(online), copy.deepcopy(target)
     accelerate(quick)
     accelerate(quick_target)
@@ -280,7 +280,15 @@ def test_mixed_precision_points_the_same_way():
     [("buffer=[prioritized,nstep]", "auto"), pytest.param("agent=c51", "true", marks=pytest.mark.slow)],
 )
 def test_a_short_run_ends_where_the_plain_one_does_and_resumes_exactly(tmp_path, options, setting):
-    common = [*GYM, options, "network.hidden=[16]", "agent.learning_starts=100", "eval.episodes=0"]
+    common = [
+        *GYM,
+        options,
+        "network.hidden=[16]",
+        "agent.train_every=4",
+        "optimizer.lr=1e-3",
+        "agent.learning_starts=100",
+        "eval.episodes=0",
+    ]
     runs = {
         name: train([*common, f"compile={mode}", f"total_steps={steps}", f"run_dir={tmp_path / name}"], quiet=True)
         for name, mode, steps in [("plain", "false", 200), ("fast", setting, 200), ("stopped", setting, 150)]

@@ -4,17 +4,20 @@ import math
 import numpy as np
 import pytest
 import torch
-from run_tools import advance
+from run_tools import TEXTBOOK, advance
 
 from dqn_runner.learning.actors import Actor, SamplingActor
+from dqn_runner.learning.values import Values
 
 ENVS = 20_000
 
 
 def shares(kind, values, epsilon, mask):
-    actor = kind(
-        None, lambda *_: np.tile(values, (ENVS, 1)), lambda step: epsilon, (ENVS, 3, 0), np.random.default_rng(0)
-    )
+    class Fixed(Values):
+        def __call__(self, *_):
+            return np.tile(values, (ENVS, 1))
+
+    actor = kind(None, Fixed(), lambda step: epsilon, (ENVS, 3, 0), np.random.default_rng(0))
     obs = {} if mask is None else {"action_mask": np.tile(np.array(mask, bool), (ENVS, 1, 1))}
     return (np.bincount(actor.act(obs, 0), minlength=3) / ENVS).tolist()
 
@@ -48,6 +51,7 @@ def test_cvar_draws_a_level_for_each_episode(build):
 
 def test_parameter_noise_is_drawn_at_each_episodes_start_on_the_dense_layers(build):
     trainer = build(
+        TEXTBOOK,
         "exploration=param_noise exploration.sigma=0.3 exploration.adapt_every=1000 agent.train_every=0",
         "env.id=envs_for_tests:Spaces-v0 env.kwargs.observation=tiny_image network.hidden=[64]",
     )

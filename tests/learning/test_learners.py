@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 import torch
-from run_tools import advance
+from run_tools import TEXTBOOK, advance
 
 from dqn_runner.extend import pick
+from dqn_runner.learning.values import Values
 
 RECURRENT = "buffer=recurrent network.core_size=6 buffer.sequence.length=4 buffer.sequence.burn_in=3"
 
@@ -66,16 +67,19 @@ def test_the_loss_is_weighted_and_new_priorities_are_not(build, monkeypatch, com
 
 @pytest.mark.parametrize("core", ["lstm", "gru"])
 def test_a_replayed_sequence_has_the_values_seen_when_acting(build, core):
-    trainer = build(RECURRENT, f"network.core={core} agent.train_every=0 num_envs=2 env.frame_stack=2 buffer.n_step=2")
+    trainer = build(
+        TEXTBOOK, RECURRENT, f"network.core={core} agent.train_every=0 num_envs=2 env.frame_stack=2 buffer.n_step=2"
+    )
     actor, acted = trainer.collector.actor, {}
     values = actor.values
 
-    def recording(obs, *rest):
-        found = values(obs, *rest)
-        acted.update(zip(map(bytes, *obs.values()), found, strict=True))
-        return found
+    class Recording(Values):
+        def __call__(self, obs, *rest):
+            found = values(obs, *rest)
+            acted.update(zip(map(bytes, *obs.values()), found, strict=True))
+            return found
 
-    actor.values = recording
+    actor.values = Recording()
     advance(trainer, 200)
     batch, _ = trainer.learner.memory.sample(200, 0)
     sequences, transitions = batch.sequences, on_device(trainer.learner.gradient, batch)
@@ -126,7 +130,7 @@ def test_masks_line_up_with_their_steps(build, options):
 @pytest.mark.parametrize("agent", ["dqn", "dqn compile=false", "c51", "qr", "cvar", f"dqn {RECURRENT}"])
 def test_a_masked_actions_value_never_reaches_a_target(build, agent):
     masks = "env.kwargs.masks=[[0,1,1],[0,1,1],[0,1,1]] env.action_mask=true env.id=envs_for_tests:Masked-v0"
-    trainer = build(masks, f"agent={agent} agent.double=false")
+    trainer = build(TEXTBOOK, masks, f"agent={agent} agent.double=false")
     advance(trainer, 12)
     learner, (batch, _) = trainer.learner, trainer.learner.memory.sample(16, 0)
     before = float(learner.gradient(batch, 0)[0])

@@ -1,5 +1,6 @@
 import pytest
 import torch
+from run_tools import TEXTBOOK
 
 from dqn_runner.envs.spec import Field
 from dqn_runner.networks.encoders import Encoder, TextEncoder
@@ -19,7 +20,7 @@ def test_categories_are_one_hot_in_each_place_and_frame():
 
 
 def test_minigrids_codes_are_not_scaled_as_pixels(build):
-    trainer = build("env.id=dqn_runner/Fetch-v0")
+    trainer = build("env.id=dqn_runner/Fetch-v0 network.text=gru")
     field, codes = trainer.spec.field("image"), torch.from_numpy(trainer.pool.obs["image"])
     planes = make_input(field, False)(codes)
     assert planes.unique().tolist() == [0, 1]
@@ -45,5 +46,5 @@ def test_a_mission_gates_the_images_features():
 
 
 def test_the_nature_network_has_its_published_size(build):
-    trainer = build("env.id=ALE/Breakout-v5 env.frame_stack=4 network=nature network.hidden=[512]")
+    trainer = build(TEXTBOOK, "env.id=ALE/Breakout-v5 env.frame_stack=4 network=nature network.hidden=[512]")
     assert sum(parameter.numel() for parameter in trainer.network.parameters()) == 1_686_180

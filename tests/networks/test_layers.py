@@ -1,5 +1,6 @@
 import pytest
 import torch
+from run_tools import TEXTBOOK
 from torch import nn
 
 from dqn_runner.extend import Stream
@@ -47,7 +48,7 @@ def test_flat_weights_are_the_networks_own_and_a_follower_copies_statistics():
 
 @pytest.mark.parametrize("compile", ["auto", "false"])
 def test_rescale_maps_the_bounds_to_one(build, compile):
-    trainer = build(f"env.id=MountainCar-v0 network.rescale=true network.hidden=[] compile={compile}")
+    trainer = build(TEXTBOOK, f"env.id=MountainCar-v0 network.rescale=true network.hidden=[] compile={compile}")
     head = trainer.network.head.linear
     head.weight.data.copy_(torch.eye(3, 2))
     head.bias.data.zero_()

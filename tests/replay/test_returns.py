@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from replay_tools import frame, make_replay, numbers_spec, play, rows_of, table
-from run_tools import advance
+from run_tools import TEXTBOOK, advance
 from toy_envs import Uneven
 
 from dqn_runner.envs.spec import Episode, Step
@@ -21,7 +21,7 @@ def test_only_a_true_end_stops_the_bootstrap(build, end, target):
 
 
 def test_the_last_steps_successor_is_its_own_though_the_env_reuses_its_array(build):
-    trainer = build(COUNTER)
+    trainer = build(TEXTBOOK, COUNTER)
     advance(trainer, 5)
     steps = table(trainer.learner.memory, trainer.spec.fields[0].name)
     assert {step[:2] for step in steps} == {(0, 1), (1, 2), (2, 3), (100, 101), (101, 102)}
@@ -29,7 +29,7 @@ def test_the_last_steps_successor_is_its_own_though_the_env_reuses_its_array(bui
 
 def test_two_envs_never_mix_their_episodes(build, monkeypatch):
     monkeypatch.setattr(Uneven, "LENGTHS", iter([3, 5]))
-    trainer = build("env.id=toy_envs:Uneven-v0 num_envs=2")
+    trainer = build(TEXTBOOK, "env.id=toy_envs:Uneven-v0 num_envs=2")
     assert sorted(each.episode.score for each in advance(trainer, 30)) == [3] * 5 + [5] * 3
     (obs,) = trainer.learner.memory.sample(600, 0)[0].obs.values()
     now, after = np.split(obs[:, 0], 2)

@@ -38,7 +38,7 @@ def test_the_summary(folder):
     assert found["steps_per_second"] == pytest.approx(120 / found["train_seconds"])
     evaluations = [value for _, value in series(folder, "eval_return_mean")]
     assert found["best_eval_return_mean"] == max(found["eval_return_mean"], *evaluations)
-    assert found["parameters"] == 9 * 8 + 8 + 8 * 3 + 3
+    assert found["parameters"] == 9 * 8 + 8 + 2 * 8 + 8 * 4 + 4  # with layer norm, and dueling
     assert found.keys() >= {"eval_return_std", "weights_sha256", "versions", "command", "git_commit", "git_dirty"}
 
 

@@ -26,7 +26,9 @@ CLASHES = {
     *(("agent=a2c", other) for other in NOT_FOR_A2C),
     *(("agent=pqn", other) for other in REPLAYS),
 }
-EVERYTHING = "env.id=toy_envs:Everything-v0 env.action_mask=true num_envs=2 network.core_size=4 buffer.n_step=2"
+EVERYTHING = (
+    "env.id=toy_envs:Everything-v0 env.action_mask=true num_envs=2 network.core_size=4 buffer.n_step=2 network.text=gru"
+)
 
 
 def covering():
@@ -63,7 +65,7 @@ def test_mixed_precision_trains_and_evaluates_under_masks(tmp_path, options):
     assert series(tmp_path, "grad_norm")[-1][1] > 0
 
 
-@pytest.mark.parametrize("options", ["agent=c51 network.dueling=true", "agent=iqn exploration=noisy"])
+@pytest.mark.parametrize("options", ["agent=c51 network._target_=own_classes.Plain", "agent=iqn exploration=noisy"])
 def test_the_loss_compiles_as_one_graph(tmp_path, monkeypatch, options):
     """CUDA graphs need that. This backend traces the loss, and generates no code."""
     compile, masked = torch.compile, "env.id=envs_for_tests:Masked-v0 env.action_mask=true"
@@ -81,7 +83,8 @@ def test_the_loss_compiles_as_one_graph(tmp_path, monkeypatch, options):
         ("observation=discrete env.kwargs.action=offset", "(categorical 1): mlp"),
         ("observation=multi_binary env.kwargs.action=multi_discrete", "(vector 6): mlp"),
         ("observation=multi_discrete", "(categorical 4): mlp"),
-        ("observation=text", "(text 32): gru"),
+        ("observation=text", "(text 32): ngrams"),
+        ("observation=text network.text=gru", "(text 32): gru"),
         ("observation=nested", "camera (image 3x16x12): small_cnn"),
         ("observation=tiny_image", "(image 3x7x7): small_cnn"),
         ("observation=channels_last", "(image 3x64x64): nature"),

@@ -108,7 +108,7 @@ def test_a_closed_terminal_saves_unless_it_is_ignored(tmp_path, number):
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [("n_step: 1", "n_step: 3"), ("seed: 0", "seed: 1"), ("CartPole-v1", "CartPole-v0")]
+    ("old", "new"), [("n_step: 3", "n_step: 1"), ("seed: 0", "seed: 1"), ("CartPole-v1", "CartPole-v0")]
 )
 def test_an_edited_config_is_held_to_the_same_rules(cut, old, new):
     path = cut / "config.yaml"

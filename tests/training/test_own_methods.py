@@ -9,7 +9,19 @@ import numpy as np
 import own_methods
 import pytest
 import torch
-from run_tools import advance, assert_same_run, checkpoints, compose, resume, run, series, settings, signalling, stopped
+from run_tools import (
+    TEXTBOOK,
+    advance,
+    assert_same_run,
+    checkpoints,
+    compose,
+    resume,
+    run,
+    series,
+    settings,
+    signalling,
+    stopped,
+)
 
 from dqn_runner import load_policy
 from dqn_runner.base.squashing import squash
@@ -124,7 +136,7 @@ def test_a_recurrent_batch_has_inputs_and_the_targets_values_but_no_networks(bui
 
     look(check)
     with pytest.raises(RunError, match=r"own_methods\.Probe calls batch\.online_network.*buffer=recurrent"):
-        advance(build(PROBE, "buffer=recurrent buffer.sequence.length=4"), 24)
+        advance(build(TEXTBOOK, PROBE, "buffer=recurrent buffer.sequence.length=4"), 24)
 
 
 @pytest.mark.parametrize(("options", "passes"), [("", 3), ("agent.double=false", 2), ("agent=munchausen", 3)])

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from run_tools import advance, assert_same_run, checkpoints, resume, run, series, settings, stopped, summary
+from run_tools import TEXTBOOK, advance, assert_same_run, checkpoints, resume, run, series, settings, stopped, summary
 
 from dqn_runner import load_policy, train
 from dqn_runner.cli.run import main
@@ -24,7 +24,7 @@ def test_the_weights_depend_on_the_seed_and_not_on_what_is_watched(tmp_path, opt
 
 def test_init_from_takes_the_weights_and_nothing_else(tmp_path):
     source, start = tmp_path / "source", f"init_from={tmp_path / 'source'} seed=5"
-    weights = run(source)["weights_sha256"]
+    weights = run(source, TEXTBOOK)["weights_sha256"]
     idle = run(tmp_path / "idle", start, "total_steps=20")
     assert (idle["weights_sha256"], idle["steps"], idle["updates"]) == (weights, 20, 0)
     assert series(tmp_path / "idle", "epsilon") == series(source, "epsilon")[:1]
@@ -106,7 +106,7 @@ def test_dropout_and_batch_norm_rest_while_acting_and_in_targets(build):
 
 
 def test_init_from_builds_the_saved_network_unless_one_is_typed(tmp_path):
-    first = run(tmp_path / "first", "agent=qr agent.quantiles=3 network.dueling=true env.frame_stack=2")
+    first = run(tmp_path / "first", TEXTBOOK, "agent=qr agent.quantiles=3 network.dueling=true env.frame_stack=2")
     typed = ["env=cartpole", "agent=qr", f"init_from={tmp_path / 'first'}", "total_steps=1", "eval.episodes=0"]
     assert train([*typed, f"run_dir={tmp_path / 'a'}"], quiet=True)["weights_sha256"] == first["weights_sha256"]
     with pytest.raises(InputError, match="do not fit this network"):
