@@ -14,8 +14,6 @@ from typing import Any
 
 from benchmarks.workloads import CAPACITY, CLIP, EPSILON, GAMMA, LR, TARGET_EVERY, Workload
 
-REJAX_CAPACITY = 10_000  # it copies its whole replay at each step, and is five times slower with that of the others
-
 
 def dqn_runner(workload: Workload, options: str = "") -> tuple[float, int]:
     """The summary's own figure, which includes logging and the closing checkpoint."""
@@ -26,7 +24,7 @@ def dqn_runner(workload: Workload, options: str = "") -> tuple[float, int]:
     return summary["train_seconds"], summary["updates"]
 
 
-def rejax(workload: Workload, _: object = None) -> tuple[float, int]:
+def rejax(workload: Workload, capacity: int) -> tuple[float, int]:
     """Its whole loop and its own CartPole, compiled by JAX. It updates after each step of its envs, so it gets four."""
     import jax
     from flax import linen
@@ -42,7 +40,7 @@ def rejax(workload: Workload, _: object = None) -> tuple[float, int]:
             agent_kwargs={"activation": "relu"},
             num_envs=workload.train_every,
             num_epochs=workload.updates,
-            buffer_size=REJAX_CAPACITY,
+            buffer_size=capacity,
             fill_buffer=workload.warm_up - 1,
             batch_size=workload.batch,
             target_update_freq=TARGET_EVERY,

@@ -17,9 +17,15 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from benchmarks.hardware import hardware
-from benchmarks.workloads import ATARI, PARTS, SMALL, Row, Workload
+from benchmarks.workloads import ATARI, CAPACITY, PARTS, SMALL, Row, Workload
 
-NAMES = {"rejax": "Rejax", "stable_baselines3": "SB3", "tianshou": "Tianshou"}
+NAMES = {
+    "rejax": "Rejax",
+    "rejax_full": "Rejax with a replay as large",
+    "stable_baselines3": "SB3",
+    "tianshou": "Tianshou",
+}
+REJAX_CAPACITY = 10_000  # its steps cost in proportion to its replay's size, so it is also timed with a small one
 SHORTER = 5  # the slow peers run this share of the steps, which is still seconds
 
 
@@ -47,7 +53,9 @@ def peer_runs(peer: str, row: Row, rejax: str) -> list[Run]:
     """With several cores, a peer runs once for each thread count."""
     workload = row.workload
     if peer == "rejax":
-        return [Run(peer, workload, python=rejax)]
+        return [Run(peer, workload, (REJAX_CAPACITY,), rejax)]
+    if peer == "rejax_full":
+        return [Run("rejax", replace(workload, steps=workload.steps // 4), (CAPACITY,), rejax)]
     full = SMALL if workload.hidden == SMALL.hidden else workload
     short = replace(workload, steps=full.steps // SHORTER // 256 * 256)
     return [Run(peer, short, (threads,)) for threads in range(1, workload.cores + 1)]
@@ -71,11 +79,11 @@ def compare(rows: list[Row], rounds: int, rejax: str) -> None:
             start_ups[run].append(start_up)
 
     for row, (ours, peers) in table.items():
-        for group in peers:
+        for name, group in zip(row.peers, peers, strict=True):
             best = max(group, key=lambda run: median(rates[run]))
             ratio = median(rates[ours]) / median(rates[best])
             waits = f"{median(start_ups[ours]):.1f} s, {median(start_ups[best]):.1f} s"
-            cells = row.title, spread(rates[ours]), f"{NAMES[best.library]}: {spread(rates[best])}", f"{ratio:.2f}"
+            cells = row.title, spread(rates[ours]), f"{NAMES[name]}: {spread(rates[best])}", f"{ratio:.2f}"
             print("|", " | ".join([*cells, waits]), "|", flush=True)
 
 

@@ -38,12 +38,13 @@ class Workload:
             common += "agent=pqn num_envs=32 buffer.n_step=64 agent.epochs=4 agent.minibatches=16 "
         else:
             common += (
-                f"num_envs=1 buffer.capacity={CAPACITY} agent.batch_size={self.batch} agent.loss=huber "
+                f"num_envs=1 buffer.capacity={CAPACITY} agent.batch_size={self.batch} "
                 f"agent.learning_starts={self.warm_up} agent.train_every={self.train_every} "
                 f"agent.updates={self.updates} agent.target_every={TARGET_EVERY} "
             )
         if "preset=" not in options:
-            common += "network.dueling=false agent.double=false "
+            common += "network.dueling=false " + "agent.double=false " * (not self.rollouts and "munch" not in options)
+            common += "agent.loss=huber " * (not self.rollouts and "c51" not in options and "qr" not in options)
             common += "" if "exploration=" in options else f"exploration=constant exploration.start={EPSILON} "
         return list({text.partition("=")[0]: text for text in (common + options).split()}.values())
 
@@ -66,7 +67,7 @@ class Row:
 
 PARTS = {
     "small": [
-        Row("Plain DQN", SMALL, "", ("rejax", "stable_baselines3", "tianshou")),
+        Row("Plain DQN", SMALL, "", ("rejax", "rejax_full", "stable_baselines3", "tianshou")),
         Row("Layer norm", NORMED, "", ("rejax",)),
         Row("`agent=c51`, 51 atoms", SMALL, "agent=c51"),
         Row("`agent=qr`, 32 quantiles", SMALL, "agent=qr"),

@@ -14,7 +14,8 @@ def masked(values: Tensor, mask: Tensor | None) -> Tensor:
 
 def pick(outputs: Tensor, actions: Tensor) -> Tensor:
     """The `(batch, width)` outputs of one action in each row."""
-    return outputs.gather(1, actions.view(-1, 1, 1).expand(-1, 1, outputs.shape[2])).squeeze(1)
+    places, width = actions.view(-1, 1, 1), outputs.shape[2]
+    return outputs.gather(1, places if width == 1 else places.expand(-1, 1, width)).squeeze(1)
 
 
 def quantile_huber(quantiles: Tensor, levels: Tensor, targets: Tensor, kappa: float) -> Tensor:

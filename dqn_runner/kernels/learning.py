@@ -1,16 +1,23 @@
 """Stand-ins for `TorchValues` and `Autograd`, over a `KernelNetwork`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from itertools import cycle
+from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from dqn_runner.base.agent import Agent
 from dqn_runner.envs.spec import ACTION_MASK, Observations
 from dqn_runner.kernels.agents import LOSSES, Readout, Steps, readout
 from dqn_runner.kernels.network import KernelNetwork
+from dqn_runner.learning import transitions
 from dqn_runner.learning.gradient import Autograd, Update
+from dqn_runner.learning.transitions import Networks
 from dqn_runner.learning.values import Values, greedy
+from dqn_runner.networks.network import Network
 from dqn_runner.networks.weights import Weights
 from dqn_runner.replay.batch import Batch
 
@@ -35,39 +42,92 @@ class KernelValues(Values):
         return greedy(self._readout(outputs) if self._q is None else self._q, obs.get(ACTION_MASK))
 
 
+class KernelSteps(transitions.Steps):
+    """A batch for a loss in PyTorch. Even its tensors are made only when they are read."""
+
+    def __init__(
+        self, networks: Networks, kernels: Mapping[Network, KernelNetwork], batch: Batch[np.ndarray], step: int
+    ) -> None:
+        self._networks, self._kernels, self._arrays, self._step = networks, kernels, batch, step
+        self.actions = torch.from_numpy(batch.actions.astype(np.int64))
+        self.returns, self.discounts = torch.from_numpy(batch.returns), torch.from_numpy(batch.discounts)
+        self._now, self._next = slice(size := len(batch.actions)), slice(size, None)
+        self._prepared: dict[bool, Any] = {}
+        self.mask = self.next_mask = None
+        if ACTION_MASK in batch.obs:
+            self.mask, self.next_mask = torch.from_numpy(batch.obs[ACTION_MASK][:, 0]).split(size)
+        # Of the pass with a gradient: a PyTorch encoder's features, the kernels' outputs, and what they kept.
+        self.features: Tensor | None = None
+        self.leaf: Tensor | None = None
+        self.kept: Any = None
+
+    @cached_property
+    def step(self) -> Tensor:  # type: ignore[override]
+        return torch.tensor(self._step)
+
+    def _stored(self, places: Any) -> dict[str, Tensor]:
+        return {name: torch.from_numpy(x[places]) for name, x in self._arrays.obs.items()}
+
+    def _run(self, network: Network, next: bool, gradient: bool = False) -> Tensor:
+        kernels, rows = self._kernels[network], self._next if next else self._now
+        with torch.set_grad_enabled(gradient):
+            if kernels.encoder is None:
+                features = network.encoder(self._stored(rows)).float()
+                x, self.features = features.detach().contiguous().numpy(), features if gradient else self.features
+            elif (x := self._prepared.get(next)) is None:
+                x = self._prepared[next] = kernels.prepare(self._arrays.obs, rows)
+            if not gradient:
+                return kernels.finish(torch.from_numpy(kernels.outputs(x)))
+            outputs, self.kept = kernels.forward(x)
+            self.leaf = torch.from_numpy(outputs).requires_grad_()
+            return kernels.finish(self.leaf.clone())  # a loss may change its outputs in place, but not a leaf
+
+
 class KernelAutograd(Autograd):
     """Any loss. It runs as it is written, on each update, and autograd goes back only as far as the kernels."""
 
     def __init__(
         self, agent: Agent, online: KernelNetwork, target: KernelNetwork, weights: Weights, prioritized: bool
     ) -> None:
-        passes = {each.network: each for each in (online, target)}
-        super().__init__(agent, online.network, target.network, weights, prioritized, stand_ins=passes)
+        super().__init__(agent, online.network, target.network, weights, prioritized)
+        self._kernels, self._readout = {each.network: each for each in (online, target)}, readout(agent)
         self._online, online.gradient = online, self.flat.numpy()
-        self._wanted, self._readout = [*self._parameters, online.anchor], readout(agent)
 
     def warm_up(self, obs: Observations) -> None:
         if self._online.encoder is not None:
             outputs, tape = self._online.forward(self._online.prepare(obs))
             self._online.backward(tape, outputs)
 
+    def transitions(self, batch: Batch[np.ndarray], step: int) -> KernelSteps:
+        return KernelSteps(self._networks, self._kernels, batch, step)
+
     def __call__(self, batch: Batch[np.ndarray], step: int) -> Update:
         """As `Autograd`, with all but the agent's own code in NumPy, whose operations cost less."""
         steps, size = self.transitions(batch, step), len(batch.actions)
         losses, errors, metrics = self._checked_loss(steps, size)
-        if self._readout:
-            q = self._readout(steps.outputs.detach().numpy())
-        else:
-            q = self._agent.q_values(steps.outputs.detach()).numpy()
-        loss = (losses * torch.from_numpy(batch.weights / np.float32(size))).sum()
-        self._online.gradient.fill(0)
+        outputs = steps.outputs.detach()
+        q = self._readout(outputs.numpy()) if self._readout else self._agent.q_values(outputs).numpy()
+        shares = torch.from_numpy(batch.weights / np.float32(size))
+        loss = losses.dot(shares) if losses.ndim and losses.dtype is shares.dtype else (losses * shares).sum()
         with self._blaming(loss):
-            found = torch.autograd.grad(loss, self._wanted, allow_unused=True)
-        for view, gradient in zip(self._views, found, strict=False):
-            if gradient is not None:  # of a part in PyTorch, or from `batch.online_network`
-                view.add_(gradient)
+            self._backward(loss, steps)
         value = float(q[np.arange(size), batch.actions].sum()) / size
         return loss.item(), value, errors, {name: float(each) for name, each in metrics.items()}
+
+    def _backward(self, loss: Tensor, steps: KernelSteps) -> None:
+        """Parameters get a gradient from autograd in a part that is in PyTorch, and from `batch.online_network`."""
+        assert steps.leaf is not None
+        encodes = steps.features is not None and steps.features.requires_grad
+        delta, *found = torch.autograd.grad(loss, [steps.leaf, *self._parameters], None, encodes, allow_unused=True)
+        self._online.gradient.fill(0)
+        if delta is not None:
+            at_features = self._online.backward(steps.kept, delta.contiguous().numpy())
+            if encodes:
+                through = (torch.from_numpy(at_features) * steps.features).sum()  # type: ignore[operator]
+                found += torch.autograd.grad(through, self._parameters, allow_unused=True)
+        for view, gradient in zip(cycle(self._views), found):
+            if gradient is not None:
+                view.add_(gradient)
 
 
 class KernelGradient(KernelAutograd):

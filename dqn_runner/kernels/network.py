@@ -44,7 +44,6 @@ class KernelNetwork:
         self.stream: Any = modules[0].stream if noisy else None
         self._draws = int((self._layers["inputs"] + self._layers["outputs"]).sum())
         self.gradient = np.zeros(0, np.float32)  # where `backward` writes; whoever learns sets it
-        self.anchor = torch.zeros((), requires_grad=True)  # stands for the kernels' weights in autograd's graph
 
     def blank_outputs(self, rows: int) -> np.ndarray:
         return np.zeros((rows, *self._shape), np.float32)
@@ -86,31 +85,13 @@ class KernelNetwork:
         return weights, noise
 
     def __call__(self, obs: Mapping[str, Tensor], state: None = None) -> tuple[Tensor, None]:
-        """As `Network.forward`. With a gradient, call it once: each pass back overwrites the one before."""
-        x: Any
+        """As `Network.forward`, with no gradient."""
         if self.encoder is None:
-            x = self.network.encoder(obs).float().contiguous()
+            x = self.network.encoder(obs).float().contiguous().numpy()
         else:
             x = self.prepare({name: tensor.numpy() for name, tensor in obs.items()})
-        if torch.is_grad_enabled():
-            outputs = _Pass.apply(self.anchor, x, self)
-        else:
-            outputs = torch.from_numpy(self.outputs(_numbers(x)))
-        return (outputs if self._has_head else self.network.head(outputs[..., 0].clone())), None
+        return self.finish(torch.from_numpy(self.outputs(x))), None
 
-
-def _numbers(x: Any) -> Any:
-    return x.detach().numpy() if isinstance(x, Tensor) else x
-
-
-class _Pass(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, anchor: Tensor, x: Any, network: KernelNetwork) -> Tensor:
-        outputs, context.kept = network.forward(_numbers(x))
-        context.network = network
-        return torch.from_numpy(outputs)
-
-    @staticmethod
-    def backward(context: Any, delta: Tensor) -> tuple[None, Tensor | None, None]:  # type: ignore[override]
-        at_features = context.network.backward(context.kept, delta.contiguous().numpy())
-        return None, torch.from_numpy(at_features) if context.needs_input_grad[1] else None, None
+    def finish(self, outputs: Tensor) -> Tensor:
+        """Run an agent's own head, for which the kernels' outputs are the features."""
+        return outputs if self._has_head else self.network.head(outputs[..., 0].clone())

@@ -13,7 +13,7 @@ from dqn_runner.base.batch import Transitions
 from dqn_runner.base.stream import to_device
 from dqn_runner.learning.mistakes import OwnClassFailed, checked_loss
 from dqn_runner.learning.transitions import Networks, SequenceSteps, Steps
-from dqn_runner.networks.network import Forward, Network
+from dqn_runner.networks.network import Network
 from dqn_runner.networks.weights import Weights
 from dqn_runner.replay.batch import Batch, Sequences
 from dqn_runner.system.targets import class_name
@@ -46,12 +46,11 @@ class Autograd:
         prioritized: bool = False,
         amp: bool = False,
         compile: bool = False,
-        stand_ins: Mapping[Network, Forward] | None = None,
     ) -> None:
         self._agent, self._prioritized = agent, prioritized
         self._parameters, self._device = weights.parameters, weights.flat.device
         double = agent.config.double and target is not online
-        self._networks = Networks(online, target, double, amp, self._device, class_name(agent), stand_ins)
+        self._networks = Networks(online, target, double, amp, self._device, class_name(agent))
         self.flat = torch.zeros_like(weights.flat)
         self._views = weights.views(self.flat)
         self._graphs = compile and self._device.type == "cuda"

@@ -1,6 +1,6 @@
 """A batch as a loss sees it. Each network runs when its outputs are first read."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +11,7 @@ from torch import Tensor
 from dqn_runner.base.batch import Inputs, Transitions
 from dqn_runner.envs.spec import ACTION_MASK
 from dqn_runner.errors import RunError, did_you_mean
-from dqn_runner.networks.network import Forward, Network
+from dqn_runner.networks.network import Network
 from dqn_runner.replay.batch import Batch
 
 _COMPUTED = ("outputs", "target_outputs", "next_outputs", "next_choice", "obs", "next_obs")
@@ -25,7 +25,6 @@ class Networks:
     amp: bool
     device: torch.device
     agent_name: str
-    stand_ins: Mapping[Network, Forward] | None = None  # faster ways to run them on stored observations
 
     @contextmanager
     def running(self, gradient: bool) -> Iterator[None]:
@@ -60,9 +59,8 @@ class Steps(Transitions):
         return {name: x[places] for name, x in self._batch.obs.items()}
 
     def _run(self, network: Network, next: bool, gradient: bool = False) -> Tensor:
-        obs, stand_ins = self._stored(self._next if next else self._now), self._networks.stand_ins
-        with torch.set_grad_enabled(gradient) if stand_ins else self._networks.running(gradient):
-            return (stand_ins[network] if stand_ins else network)(obs, None)[0]
+        with self._networks.running(gradient):
+            return network(self._stored(self._next if next else self._now))[0]
 
     def _compute_outputs(self) -> Tensor:
         return self._run(self._networks.online, next=False, gradient=True)
