@@ -24,6 +24,11 @@ class Row:
     panel: str  # rows of one panel share a plot
     reference: str = ""
     beside_sb3: bool = False  # its default DQN is run too
+    first_seed: int = 0
+
+    @property
+    def all_seeds(self) -> range:
+        return range(self.first_seed, self.first_seed + self.seeds)
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,7 @@ class Table:
     rows: Sequence[Row]
     columns: dict[str, Measure]
     curve: str = "eval_return_mean"
+    alone: bool = False  # one run at a time
     prepare: Callable[[], None] = field(default=lambda: None)
 
 
@@ -154,6 +160,13 @@ TABLES = [
         curve="eval_success_rate",
     ),
     Table(
+        "bits",
+        "Hindsight on 40 bits",
+        "The final policy on 300 fresh episodes.",
+        [Row("bitflip-40", "env=bitflip buffer=her env.kwargs.bits=40 total_steps=2e6", 1, "")],
+        {"Success, %": success()},
+    ),
+    Table(
         "fetch",
         "Hindsight for language",
         "The final policy on 300 fresh episodes, at epsilon 0.05, with missions that it trained on and with the two "
@@ -210,19 +223,14 @@ TABLES = [
     Table(
         "atari",
         "Atari with `preset=laptop`",
-        "The best policy on 30 fresh whole games: unclipped scores, no sticky actions, up to 30 no-ops at the start, "
-        "epsilon 0.01, at most 108,000 frames. These are all the runs made with this recipe, and both stop short of "
-        "its 1.8 million steps. Random and human scores are those of Wang et al., 2016.",
+        "The final policy on 30 fresh whole games: unclipped scores, no sticky actions, up to 30 no-ops at the start, "
+        "epsilon 0.01, at most 108,000 frames. Each run has both cores to itself. These are all the runs made with "
+        "this recipe. Random and human scores are those of Wang et al., 2016.",
         [
-            Row("pong", "env=pong preset=laptop threads=1 stop_at_return=5", 1, "Pong", "random -20.7, human 14.6"),
-            Row(
-                "breakout",
-                "env=breakout preset=laptop threads=1 total_steps=900000",
-                1,
-                "Breakout",
-                "random 1.7, human 30.5",
-            ),
+            Row("pong", "env=pong preset=laptop", 1, "Pong", "random -20.7, human 14.6", first_seed=1),
+            Row("breakout", "env=breakout preset=laptop", 1, "Breakout", "random 1.7, human 30.5", first_seed=1),
         ],
-        {"Score": fresh("--best --episodes 30")},
+        {"Score": fresh("--episodes 30")},
+        alone=True,
     ),
 ]

@@ -44,7 +44,7 @@ def run_and_measure(job: tuple[str, Row, int]) -> Record:
 def jobs(table: Table, names: list[str]) -> Iterator[tuple[str, Row, int]]:
     for row in table.rows:
         if not names or table.name in names or row.name in names:
-            yield from ((table.name, row, seed) for seed in range(row.seeds))
+            yield from ((table.name, row, seed) for seed in row.all_seeds)
 
 
 def main() -> None:
@@ -63,7 +63,7 @@ def main() -> None:
         for table in [] if arguments.page_only else TABLES:
             if wanted := list(jobs(table, arguments.names)):
                 table.prepare()
-                for record in pool.map(run_and_measure, wanted):
+                for record in (map if table.alone else pool.map)(run_and_measure, wanted):
                     keep(record)
                     print(f"{record.row}/{record.seed}: {record.measured} at step {record.steps:,}", flush=True)
                 known_rows = {record.row for record in read_records()}

@@ -12,12 +12,13 @@ from benchmarks.records import Record
 INTRODUCTION = """# Learning results
 
 `make results` runs these experiments and writes this page; `make results ARGS=fetch` runs one table.
-Each row is `dqn-run` with the overrides shown and seeds from 0 up. Settings were tuned on seeds from 100 up, except
-that the Atari recipe was tuned on seed 0. A cell has the median, and then each seed's value. Curves show each seed's
+Each row is `dqn-run` with the overrides shown and seeds from 0 up. Settings were tuned on seeds from 100 up. The
+Atari recipe was tuned on seed 0, so its seeds start at 1. A cell has the median, and then each seed's value. Curves show each seed's
 periodic evaluations.
 
 Each run had {hardware}; `benchmarks/results.jsonl` says which.
-Times are training time on one thread, with other runs beside it. They show what a run costs;
+Times are training time, on one thread and with other runs beside it unless a table says otherwise. They show what a run
+costs, at most: many were made on slower code.
 [benchmarks.md](benchmarks.md) has the speed of a run that has the machine to itself.
 """
 
@@ -26,7 +27,8 @@ def write_page(page: Path, records: list[Record]) -> None:
     sections = [INTRODUCTION.format(hardware=" or ".join(sorted({record.hardware for record in records})))]
     for table in TABLES:
         runs = {
-            row.name: [run for run in records if run.row == row.name and run.seed < row.seeds] for row in table.rows
+            row.name: [run for run in records if run.row == row.name and run.seed in row.all_seeds]
+            for row in table.rows
         }
         sections.append(f"## {table.title}\n\n{table.method}\n\n{_markdown(table, runs, records)}")
         if _plot(table, runs, page.parent / "images" / f"{table.name}.png"):

@@ -48,7 +48,7 @@ env:
   frame_stack: ${tuned:1}
   max_episode_steps: null # null: the env's own limit; 0: none
   action_mask: false      # obey info["action_mask"]
-  parallel: false         # step the envs in worker processes
+  parallel: ${tuned:false}  # step the envs in worker processes
   log_info: []            # info keys to log at each episode's end; is_success always is
   max_words: 32           # the longest text observation
   clip_rewards: ${tuned:false}  # to [-1, 1], for learning only

@@ -11,3 +11,7 @@ tuned:
   when:
     her: {network: {text: gru}}
     learned_her: {network: {text: gru}}
+    nature: {network: {hidden: [512]}, buffer: {n_step: 1}, adam: {lr: 1e-3}}  # the network, or the preset
+    small_cnn: {network: {hidden: [256]}, adam: {lr: 1e-3}}
+    impala: {network: {hidden: [256]}, adam: {lr: 1e-3}}
+    nstep: {buffer: {n_step: 3}}

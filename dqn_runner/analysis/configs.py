@@ -28,7 +28,10 @@ _NO_EFFECT = {
     "env.check_bounds",
     "distributed.address",
 }
-_SPEED_ONLY = {"device", "threads", "compile", "deterministic", "log_every", "checkpoint", "env.parallel", "eval.video"}
+_SPEED_ONLY = {
+    *("device", "threads", "compile", "overlap", "deterministic"),
+    *("log_every", "checkpoint", "env.parallel", "eval.video"),
+}
 _READ_ONLY_BY = {
     "buffer.priority": {"prioritized"},
     "buffer.hindsight": {"her", "learned_her"},
@@ -38,7 +41,8 @@ _READ_ONLY_BY = {
 # What a config from before these keys means by leaving them out:
 _ADDED = {
     **dict.fromkeys(("callbacks", "env.train_wrappers"), "[]"),
-    **dict.fromkeys(("env.legacy", "network.normalize"), "false"),
+    **dict.fromkeys(("env.legacy", "network.normalize", "network.scale_values", "buffer.cut"), "false"),
+    **{"network.text": "gru", "exploration.fraction": "null"},
     **{"env.actions": "null", "env.action_bins": "0", "env.read_as": "auto"},
 }
 _CHOICE_KEYS = {f"{group}.name": group for group in GROUPS}

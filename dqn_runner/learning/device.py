@@ -62,7 +62,7 @@ def has_screens(spec: Spec) -> bool:
 
 
 def cpu_is_likely_faster(config: Config, spec: Spec, network: Network) -> bool:
-    """A GPU takes a millisecond or so to be handed an update, and the kernels make a small one in a fraction of it."""
+    """A GPU spends longer on being handed a small update than the kernels do on making it. The limit is an estimate."""
     small = sum(parameter.numel() for parameter in network.parameters()) * config.agent.batch_size <= SMALL_UPDATE
     return small and not has_screens(spec) and network.core is None and config.compile is not False
 

@@ -25,6 +25,8 @@ class Health:
         self._config, self._actor = config, actor
         steps = config.total_steps // config.distributed.workers
         self._patience = min(max(steps // 2, PATIENCE[0]), PATIENCE[1])
+        # A steady cost makes untried actions look best, which explores by itself: that is given longer.
+        self._patience_with_a_cost = max(min(steps * 4 // 5, 100_000), self._patience)
         self._start = 0 if agent.uses_rollouts else config.agent.learning_starts
         # These learn from rewards that the env has not paid in this run.
         self._has_other_rewards = bool(
@@ -88,6 +90,8 @@ class Health:
                 "its new state, and that no wrapper or cast flattens it."
             )
         if self.lowest == self.highest and not (self.highest and self.ended) and not self._has_other_rewards:
+            if self.highest < 0 and step < self._patience_with_a_cost:
+                return None
             return (
                 f"No reward has been seen yet: each of {step:,} steps paid {self.highest:g}. Explore for longer "
                 "(exploration.steps), shape the reward in env.train_wrappers, or use buffer=her if the env has goals."

@@ -52,20 +52,20 @@ def _distinct_rows(words: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class Ngrams(nn.Module):
-    """Which words, and which pairs of neighbouring words, a text holds. It has no weights, so kernels can run it."""
+    """Which words, and which pairs of neighbouring words, a text holds. A word sets two buckets, as one may be shared."""
 
-    SIZE = 127
+    SIZE = 251
 
     def forward(self, words: Tensor) -> Tensor:
         places = self.places(words)
-        return torch.zeros(len(words), self.SIZE + 1, device=words.device).scatter_(1, places, 1.0)[:, 1:]
+        return torch.zeros(words.shape[0], self.SIZE + 1, device=words.device).scatter_(1, places, 1.0)[:, 1:]
 
     @classmethod
     def places(cls, words: Any) -> Any:
         """Each one's bucket, from 1, and 0 for the padding. It takes 64-bit integers, in an array or a tensor."""
         join = torch.cat if isinstance(words, Tensor) else np.concatenate
         first, second = words[:, :-1], words[:, 1:]
-        hashes = join([words, (first * 1_000_003 // 131 + second) * (second != 0)], 1)  # type: ignore[operator]
+        hashes = join([words, words // cls.SIZE + (words != 0), (first * 1_000_003 // 131 + second) * (second != 0)], 1)  # type: ignore[operator]
         return (hashes % cls.SIZE + 1) * (hashes != 0)
 
 

@@ -69,8 +69,8 @@ def test_typing_rescale_or_an_encoder_turns_standardising_off():
 
 
 def test_ngrams_tell_words_and_their_order_apart_and_ignore_padding():
-    features = Ngrams()(torch.tensor([[5, 9, 0], [9, 5, 0], [5, 0, 0], [0, 0, 0]]))
-    assert features.sum(dim=1).tolist() == [3, 3, 1, 0]
+    features = Ngrams()(torch.tensor([[5000, 9000, 0], [9000, 5000, 0], [5000, 0, 0], [0, 0, 0]]))
+    assert features.sum(dim=1).tolist() == [5, 5, 2, 0]
     assert not torch.equal(features[0], features[1])
 
 
