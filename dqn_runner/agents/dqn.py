@@ -21,7 +21,7 @@ class DQN(Agent):
         return num_actions, 1
 
     def q_values(self, outputs: Tensor) -> Tensor:
-        return unsquash(outputs[..., 0]) if self.config.squash else outputs[..., 0]
+        return unsquash(_first(outputs)) if self.config.squash else _first(outputs)
 
     def squashed(self, values: Tensor) -> Tensor:
         """Values on the scale that the network learns."""
@@ -37,7 +37,7 @@ class DQN(Agent):
         return self.squashed(batch.returns + batch.discounts * (unsquash(q_next) if self.config.squash else q_next))
 
     def loss(self, batch: Transitions) -> Loss:
-        target, q = self.target(batch), pick(batch.outputs, batch.actions)[:, 0]
+        target, q = self.target(batch), _first(pick(batch.outputs, batch.actions))
         if self.config.squash and self.target_needs_squashing(batch.outputs.shape[1], q.device):
             target = squash(target)
         measure = functional.huber_loss if self.config.loss == "huber" else functional.mse_loss
@@ -54,3 +54,8 @@ class DQN(Agent):
                 "Read values with self.q_values and return self.squashed(y), or set agent.squash=false."
             )
         return self._target_scale == "plain"
+
+
+def _first(outputs: Tensor) -> Tensor:
+    """`outputs[..., 0]`. The gradient of a squeeze costs less."""
+    return outputs.squeeze(-1) if outputs.shape[-1] == 1 else outputs[..., 0]

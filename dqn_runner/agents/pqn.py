@@ -29,8 +29,8 @@ class PQN(DQN):
         r, discount, v = (x.view(continues.shape) for x in (steps.returns, steps.discounts, v))
         lam = self.config.lam * continues
         returns = [v[-1]]
-        for t in reversed(range(len(v))):
-            returns.append(r[t] + discount[t] * v[t].lerp(returns[-1], lam[t]))
+        for own, share in zip((r + discount * (1 - lam) * v).flip(0), (discount * lam).flip(0), strict=True):
+            returns.append(own.addcmul(share, returns[-1]))
         return torch.stack(returns[:0:-1])
 
     def target(self, batch: Transitions) -> Tensor:

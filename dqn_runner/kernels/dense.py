@@ -3,7 +3,7 @@
 import numpy as np
 
 from dqn_runner.kernels.layers import activate, activate_backward, part, tape_size
-from dqn_runner.kernels.matmul import aligned, floats, linear, matmul, scale
+from dqn_runner.kernels.matmul import aligned, floats, linear, matmul, scale, transpose
 from dqn_runner.kernels.vectors import LANES, load, splat, store
 from dqn_runner.system.compiling import long_kernel
 
@@ -80,7 +80,13 @@ def backward(
         start -= tape_size(layer, rows)
         activate_backward(weights, gradient, layer, tape, start, delta)
         inputs = part(tape, start - tape_size(layers[depth - 1], rows), rows, layer.inputs) if depth else x
-        matmul(delta.T, inputs, part(gradient, layer.weight, layer.outputs, layer.inputs), no)
+        matrix = part(gradient, layer.weight, layer.outputs, layer.inputs)
+        if layer.inputs < LANES < layer.outputs:  # vectors run along the longer side
+            turned = floats(layer.inputs, layer.outputs)
+            matmul(inputs.T, delta, turned, no)
+            transpose(turned, matrix)
+        else:
+            matmul(delta.T, inputs, matrix, no)
         if depth or len(at_inputs):
             earlier = floats(rows, layer.inputs) if depth else at_inputs
             matmul(delta, part(weights, layer.weight, layer.outputs, layer.inputs), earlier, no)

@@ -63,11 +63,11 @@ def activate(weights: np.ndarray, layer: np.record, tape: np.ndarray, start: int
     width, bias, gain, shift = layer.outputs, layer.bias, layer.gain, layer.shift
     size, floor = rows * width, np.float32(0 if layer.relu else -np.inf)
     if gain < 0:
-        for j in range(0, width, LANES):
-            left = width - j
-            biases = load(weights, bias + j, left)
-            for at in range(start + j, start + size, width):
-                store(tape, at, left, maximum(load(tape, at, left) + biases, floor))
+        for row in range(rows):
+            at = start + row * width
+            for j in range(0, width, LANES):
+                left = width - j
+                store(tape, at + j, left, maximum(load(tape, at + j, left) + load(weights, bias + j, left), floor))
         return
     share = np.float32(1 / width)
     for row in range(rows):

@@ -10,9 +10,11 @@ import torch
 from torch import Tensor
 
 from dqn_runner.base.agent import Agent
+from dqn_runner.base.batch import Inputs
 from dqn_runner.envs.spec import ACTION_MASK, Observations
 from dqn_runner.kernels.agents import LOSSES, Readout, Steps, readout
-from dqn_runner.kernels.network import KernelNetwork
+from dqn_runner.kernels.losses import weighted_means
+from dqn_runner.kernels.network import KernelNetwork, left_to_pytorch
 from dqn_runner.learning import transitions
 from dqn_runner.learning.gradient import Autograd, Update
 from dqn_runner.learning.transitions import Networks
@@ -60,6 +62,7 @@ class KernelSteps(transitions.Steps):
         self.features: Tensor | None = None
         self.leaf: Tensor | None = None
         self.kept: Any = None
+        self.ran_modules = False
 
     @cached_property
     def step(self) -> Tensor:  # type: ignore[override]
@@ -70,17 +73,22 @@ class KernelSteps(transitions.Steps):
 
     def _run(self, network: Network, next: bool, gradient: bool = False) -> Tensor:
         kernels, rows = self._kernels[network], self._next if next else self._now
-        with torch.set_grad_enabled(gradient):
-            if kernels.encoder is None:
+        if kernels.encoder is None:
+            with torch.set_grad_enabled(gradient):
                 features = network.encoder(self._stored(rows)).float()
-                x, self.features = features.detach().contiguous().numpy(), features if gradient else self.features
-            elif (x := self._prepared.get(next)) is None:
-                x = self._prepared[next] = kernels.prepare(self._arrays.obs, rows)
-            if not gradient:
-                return kernels.finish(torch.from_numpy(kernels.outputs(x)))
-            outputs, self.kept = kernels.forward(x)
-            self.leaf = torch.from_numpy(outputs).requires_grad_()
-            return kernels.finish(self.leaf.clone())  # a loss may change its outputs in place, but not a leaf
+            x, self.features = features.detach().contiguous().numpy(), features if gradient else self.features
+        elif (x := self._prepared.get(next)) is None:
+            x = self._prepared[next] = kernels.prepare(self._arrays.obs, rows)
+        if not gradient:
+            return kernels.finish(torch.from_numpy(kernels.outputs(x)))
+        outputs, self.kept = kernels.forward(x)
+        self.leaf = torch.from_numpy(outputs).requires_grad_()
+        with torch.enable_grad():
+            return kernels.finish(self.leaf.clone(), True)  # a loss may change its outputs in place, but not a leaf
+
+    def online_network(self, inputs: Inputs) -> Tensor:  # type: ignore[override]
+        self.ran_modules = True
+        return super().online_network(inputs)
 
 
 class KernelAutograd(Autograd):
@@ -92,8 +100,12 @@ class KernelAutograd(Autograd):
         super().__init__(agent, online.network, target.network, weights, prioritized)
         self._kernels, self._readout = {each.network: each for each in (online, target)}, readout(agent)
         self._online, online.gradient = online, self.flat.numpy()
+        self._has_modules = bool(left_to_pytorch(online.network))
 
     def warm_up(self, obs: Observations) -> None:
+        one, ones = torch.ones(1, requires_grad=True), np.ones(1, np.float32)
+        torch.autograd.grad(one, one, one.detach())  # the first such call imports SymPy
+        weighted_means(ones, ones, ones[None], np.zeros(1, np.int32), ones.copy())
         if self._online.encoder is not None:
             outputs, tape = self._online.forward(self._online.prepare(obs))
             self._online.backward(tape, outputs)
@@ -102,29 +114,33 @@ class KernelAutograd(Autograd):
         return KernelSteps(self._networks, self._kernels, batch, step)
 
     def __call__(self, batch: Batch[np.ndarray], step: int) -> Update:
-        """As `Autograd`, with all but the agent's own code in NumPy, whose operations cost less."""
+        """As `Autograd`, with all but the agent's own code outside PyTorch, whose operations cost more."""
         steps, size = self.transitions(batch, step), len(batch.actions)
         losses, errors, metrics = self._checked_loss(steps, size)
+        if not losses.ndim or losses.dtype is not torch.float32:
+            losses = losses.float().expand(size)
         outputs = steps.outputs.detach()
-        q = self._readout(outputs.numpy()) if self._readout else self._agent.q_values(outputs).numpy()
-        shares = torch.from_numpy(batch.weights / np.float32(size))
-        loss = losses.dot(shares) if losses.ndim and losses.dtype is shares.dtype else (losses * shares).sum()
-        with self._blaming(loss):
-            self._backward(loss, steps)
-        value = float(q[np.arange(size), batch.actions].sum()) / size
-        return loss.item(), value, errors, {name: float(each) for name, each in metrics.items()}
+        q = self._readout(outputs.numpy()) if self._readout else self._agent.q_values(outputs).float().numpy()
+        each, shares = np.ascontiguousarray(losses.detach().numpy()), np.empty(size, np.float32)
+        loss, value = weighted_means(each, batch.weights, np.ascontiguousarray(q), batch.actions, shares)
+        with self._blaming(losses):
+            self._backward(losses, torch.from_numpy(shares), steps)
+        return loss, value, errors, {name: float(metric) for name, metric in metrics.items()}
 
-    def _backward(self, loss: Tensor, steps: KernelSteps) -> None:
+    def _backward(self, losses: Tensor, shares: Tensor, steps: KernelSteps) -> None:
         """Parameters get a gradient from autograd in a part that is in PyTorch, and from `batch.online_network`."""
         assert steps.leaf is not None
         encodes = steps.features is not None and steps.features.requires_grad
-        delta, *found = torch.autograd.grad(loss, [steps.leaf, *self._parameters], None, encodes, allow_unused=True)
-        self._online.gradient.fill(0)
+        wanted = [steps.leaf, *(self._parameters if self._has_modules or steps.ran_modules else ())]
+        delta, *found = torch.autograd.grad(losses, wanted, shares, encodes, allow_unused=True)
+        if found or delta is None:
+            self._online.gradient.fill(0)
         if delta is not None:
             at_features = self._online.backward(steps.kept, delta.contiguous().numpy())
-            if encodes:
-                through = (torch.from_numpy(at_features) * steps.features).sum()  # type: ignore[operator]
-                found += torch.autograd.grad(through, self._parameters, allow_unused=True)
+            if steps.features is not None and encodes:
+                found += torch.autograd.grad(
+                    steps.features, self._parameters, torch.from_numpy(at_features), allow_unused=True
+                )
         for view, gradient in zip(cycle(self._views), found):
             if gradient is not None:
                 view.add_(gradient)

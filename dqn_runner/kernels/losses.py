@@ -226,3 +226,16 @@ def quantile_huber(
         loss += weights[b] * errors[b]
         value += total(values) / count
     return loss / batch, value / batch
+
+
+@kernel
+def weighted_means(
+    losses: np.ndarray, weights: np.ndarray, q: np.ndarray, actions: np.ndarray, shares: np.ndarray
+) -> Result:
+    """For a loss in PyTorch. Fills `shares` with the gradient at each step's loss."""
+    loss = value = 0.0
+    for b in range(len(actions)):
+        shares[b] = weights[b] / len(actions)
+        loss += shares[b] * losses[b]
+        value += q[b, actions[b]]
+    return loss, value / len(actions)

@@ -28,7 +28,7 @@ from dqn_runner.kernels.vectors import (
 from dqn_runner.system.compiling import helper
 
 WIDEST = 4 if LANES == 16 else 2  # vectors across a tile; more would run out of registers
-FEW = 4  # up to this many rows, dot products beat tiles
+FEW = 4  # up to this many rows or outputs, dot products beat tiles
 CACHED = 1 << 17  # floats that stay near the core while a product is worked out
 
 
@@ -80,7 +80,9 @@ _wide, _half, _edge = _tile(4, WIDEST), _tile(8, WIDEST // 2), _tile(8, 1, parti
 @helper
 def matmul(a: np.ndarray, b: np.ndarray, c: np.ndarray, add: bool) -> None:
     """c = a @ b, or with `add` c += a @ b, in float32. `a` may have any strides."""
-    band = 8 if b.size <= CACHED else len(a)  # rows of c that are finished together, so that it is written in order
+    band = (
+        8 if b.size <= CACHED < c.size else len(a)
+    )  # rows of c that are finished together: a large one is written in order
     for top in range(0, len(a), band):
         j, bottom = 0, min(top + band, len(a))
         while j < b.shape[1]:
@@ -130,9 +132,10 @@ def floats(rows: int, columns: int) -> np.ndarray:
 def linear(x: np.ndarray, matrix: np.ndarray, y: np.ndarray) -> None:
     """y = x @ matrix.T. A tile needs one side transposed, and this takes whichever is cheaper."""
     (rows, inputs), outputs, no = x.shape, len(matrix), np.bool_(False)
-    if rows <= FEW or (rows < LANES and inputs >= 16 * LANES):
+    down, across, deep = -(-rows // LANES), -(-outputs // LANES), -(-inputs // LANES)  # in squares to transpose
+    if min(rows, outputs) <= FEW or (rows < LANES and inputs >= 16 * LANES):
         _dots(x, matrix, y)
-    elif LANES <= outputs <= rows or rows < LANES:
+    elif rows < LANES or (outputs >= LANES and across * deep <= down * (across + deep)):
         matmul(x, transpose(matrix, floats(inputs, outputs)), y, no)
     else:
         turned = floats(outputs, rows)

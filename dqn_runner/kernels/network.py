@@ -92,6 +92,9 @@ class KernelNetwork:
             x = self.prepare({name: tensor.numpy() for name, tensor in obs.items()})
         return self.finish(torch.from_numpy(self.outputs(x))), None
 
-    def finish(self, outputs: Tensor) -> Tensor:
+    def finish(self, outputs: Tensor, gradient: bool = False) -> Tensor:
         """Run an agent's own head, for which the kernels' outputs are the features."""
-        return outputs if self._has_head else self.network.head(outputs[..., 0].clone())
+        if self._has_head:
+            return outputs
+        with torch.set_grad_enabled(gradient):
+            return self.network.head(outputs[..., 0].clone())

@@ -52,7 +52,7 @@ def _distinct_rows(words: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class Ngrams(nn.Module):
-    """Which words, and which pairs of neighbouring words, a text holds. A word sets two buckets, as one may be shared."""
+    """Which words and pairs of neighbouring words a text holds. A word sets two buckets, as one may be shared."""
 
     SIZE = 251
 

@@ -34,4 +34,4 @@ class Batch(NamedTuple, Generic[Array]):
         """Some steps of a batch that has no sequences."""
         both = np.concatenate([steps, steps + len(self.actions)])
         obs = {name: array.take(both, axis=0) for name, array in self.obs.items()}
-        return Batch(obs, self.actions[steps], self.returns[steps], self.discounts[steps], self.weights[steps])
+        return Batch(obs, *(array.take(steps) for array in self[1:5]))
