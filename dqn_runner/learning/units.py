@@ -4,7 +4,6 @@ The head's outputs are multiplied by the unit, and a step's weight in the loss i
 squared error, training is then the same whatever the rewards are measured in.
 """
 
-import os
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,7 +12,7 @@ import torch
 from dqn_runner.networks.heads import LinearHead
 from dqn_runner.replay.batch import Batch
 
-STEADY = float(os.environ.get("STEADY", 3))  # a reward that comes at every step adds up to many times itself
+STEADY = 3  # a reward that comes at every step adds up to many times itself
 OUTGROWN = 100  # a reward this many units large sets a new unit
 LIMITS = 1e-12, 1e12  # squares must fit float32
 
