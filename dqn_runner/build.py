@@ -183,7 +183,7 @@ def build_values(config: Config, spec: Spec, agent: Agent, network: Network) -> 
 
 def replay_bytes(config: Config, pool: EnvPool, network: Network) -> float:
     """The size of the full replay. One that cannot work here is refused."""
-    per_row = row_bytes(config.buffer, pool.spec, pool.frames[0], network.state_size)
+    per_row = row_bytes(config.buffer, pool.spec, pool.frame(0), network.state_size)
     check_capacity(config, pool.spec, per_row)
     return per_row * config.buffer.capacity
 

@@ -37,7 +37,7 @@ def check_memory(config: Config, pool: EnvPool, network: Network, workers: int) 
     """Refuse replays that would not fit on this machine, with `workers` on it."""
     if make_agent(config.agent).uses_rollouts:
         return
-    per_row = row_bytes(config.buffer, pool.spec, pool.frames[0], network.state_size)
+    per_row = row_bytes(config.buffer, pool.spec, pool.frame(0), network.state_size)
     try:
         check_capacity(config, pool.spec, per_row, workers)
     except InputError as error:

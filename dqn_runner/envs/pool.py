@@ -18,7 +18,7 @@ _REPLAY_SLICE = 16
 
 
 class EnvPool:
-    """`obs` is what the policy sees and `frames` holds each env's newest frame. Both are updated in place."""
+    """`obs` is what the policy sees. It is updated in place."""
 
     def __init__(
         self, cfg: EnvConfig, num_envs: int, seed: int, *, render_mode: str | None = None, training: bool = True
@@ -33,34 +33,32 @@ class EnvPool:
             self.codec = Codec(self.spec)
             self._stack = FrameStack(self.spec, num_envs)
             self.obs = self._stack.obs
-            self.frames: list[Frame] = [{} for _ in range(num_envs)]
             self.reset(seed)
         except BaseException:
             self.close()
             raise
+
+    def frame(self, i: int) -> Frame:
+        """Env i's newest."""
+        return {name: batch[i, -1].copy() for name, batch in self.obs.items()}
 
     def step(self, actions: Sequence[int]) -> list[Step]:
         """Take one flat action index in each env. Where an episode ends, `obs` already shows the next one."""
         if len(actions) != self.num_envs:
             raise ValueError(f"got {len(actions)} actions for {self.num_envs} envs")
         steps = self._envs.step(actions)
-        for i, step in enumerate(steps):
-            if step.first is None:
-                self.frames[i] = step.frame
-                self._stack.push(i, step.frame)
-            else:
-                self._begin(i, step.first)
+        self._stack.follow(steps)
         return steps
 
     def reset(self, seed: int, frozen: Mapping[str, Any] | None = None) -> None:
         """Start every env over, as if newly built with this seed. `frozen` is another pool's `wrapper_states`."""
         for i, frame in enumerate(self._call_all("reset", seed, frozen)):
-            self._begin(i, frame)
+            self._stack.reset(i, frame)
 
     def restart(self, i: int) -> Episode:
         """Abandon env i's episode, and start its next."""
         episode, frame = self._envs.call("restart", {i: ()})[0]
-        self._begin(i, frame)
+        self._stack.reset(i, frame)
         return episode
 
     def wrapper_states(self) -> dict[str, Any]:
@@ -105,15 +103,10 @@ class EnvPool:
             batch[...] = state["obs"][name]
         lost = []
         for i, (frame, restored) in enumerate(results):
-            self.frames[i] = frame
             if not restored:
                 self._stack.reset(i, frame)
                 lost.append(i)
         return lost
-
-    def _begin(self, i: int, frame: Frame) -> None:
-        self.frames[i] = frame
-        self._stack.reset(i, frame)
 
     def _call_all(self, method: str, *arguments: Any) -> list[Any]:
         return self._envs.call(method, dict.fromkeys(range(self.num_envs), arguments))

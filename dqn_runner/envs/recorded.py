@@ -24,6 +24,7 @@ MAX_HISTORY = 50_000
 CHECK_FIRST, CHECK_EVERY = 128, 127
 """The costlier checks look at an env's first steps, then at one in so many: a prime, out of step with episodes."""
 
+_NUMBERS = int, np.number
 _RESTART = -1  # in the record, where an action would be
 _OLD_API = "It follows the old gym interface, with {}. Set env.legacy=true."
 
@@ -66,7 +67,7 @@ class RecordedEnv:
         try:
             obs, reward, terminated, truncated, info = self._env.step(self._codec.action(action))
             if type(reward) is not float:
-                reward = float(reward) if isinstance(reward, int | np.number) else as_reward(reward)
+                reward = float(reward) if isinstance(reward, _NUMBERS) else as_reward(reward)
             if not isfinite(reward):
                 raise RunError(f"The reward is {reward}.")
             self._actions.append(action)

@@ -1,6 +1,8 @@
 """Each env's newest frames, as the policy sees them."""
 
-from dqn_runner.envs.spec import Frame, Spec
+from collections.abc import Sequence
+
+from dqn_runner.envs.spec import Frame, Spec, Step
 from dqn_runner.errors import InputError
 from dqn_runner.system.resources import available_bytes
 
@@ -17,6 +19,8 @@ class FrameStack:
         self._shifts = [
             [(stack[k], stack[k + 1]) for stack in row.values() for k in range(len(stack) - 1)] for row in rows
         ]
+        alone = len(spec.fields) == 1 and spec.fields[0].stack == 1
+        self._only = (spec.fields[0].name, [newest[0][1] for newest in self._newest]) if alone else None
 
     def reset(self, i: int, frame: Frame) -> None:
         """Start env i's episode: its first frame fills the whole stack."""
@@ -28,3 +32,16 @@ class FrameStack:
             older[...] = newer
         for name, newest in self._newest[i]:
             newest[...] = frame[name]
+
+    def follow(self, steps: Sequence[Step]) -> None:
+        """One step of every env."""
+        if self._only:  # most envs
+            name, rows = self._only
+            for i, step in enumerate(steps):
+                rows[i][...] = (step.first or step.frame)[name]
+            return
+        for i, step in enumerate(steps):
+            if step.first is None:
+                self.push(i, step.frame)
+            else:
+                self.reset(i, step.first)

@@ -21,7 +21,7 @@ class Collector:
         self._no_states = None if actor.state.size else [None] * pool.num_envs
 
     def begin_episode(self, env: int) -> None:
-        self.memory.begin(env, self.pool.frames[env])
+        self.memory.begin(env, self.pool.frame(env))
         self.actor.begin_episode(env)
 
     def collect(self, step: int) -> list[tuple[int, Episode]]:

@@ -133,8 +133,8 @@ class Loop:
         collector.health.load_state_dict(state.get("health"), self.step)
         if not has_memory:
             notices.append("The checkpoint has no replay. It refills as training goes on, so this resume is not exact.")
-            for env, frame in enumerate(pool.frames):
-                collector.memory.begin(env, frame)
+            for env in range(pool.num_envs):
+                collector.memory.begin(env, pool.frame(env))
         if lost:
             notices.append(
                 f"{len(lost)} env(s) did not come back to the saved observation when replayed. Their episodes are "

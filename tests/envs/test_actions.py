@@ -41,7 +41,7 @@ def test_the_envs_mask_follows_the_table():
     cfg = env_config(
         "users_envs:Still-v0", kwargs={"actions": spaces.Discrete(4)}, actions=[3, 2, 1, 0], action_mask=True
     )
-    assert EnvPool(cfg, 1, 0).frames[0]["action_mask"].tolist() == [True, True, False, True]
+    assert EnvPool(cfg, 1, 0).frame(0)["action_mask"].tolist() == [True, True, False, True]
 
 
 @pytest.mark.parametrize(

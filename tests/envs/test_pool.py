@@ -35,7 +35,7 @@ def test_the_last_step_has_its_true_successor(end, terminal):
     assert [step.terminal for step in steps] == [False, False, terminal]
     assert [step.episode for step in steps] == [None, None, Episode(3.0, 3, not terminal, {"t": 3.0})]
     assert steps[2].info["t"] == 3
-    assert steps[2].first["obs"][0] == pool.frames[0]["obs"][0] == pool.obs["obs"].item() == 100
+    assert steps[2].first["obs"][0] == pool.frame(0)["obs"][0] == pool.obs["obs"].item() == 100
 
 
 def test_rewards_are_clipped_and_scores_are_not():
@@ -61,7 +61,7 @@ def test_every_seed_env_and_episode_starts_differently():
     for seed in range(3):
         pool = EnvPool(env_config("CartPole-v1"), 3, seed)
         for i in [0, 1, 2] * 3:
-            starts.add(pool.frames[i]["obs"].tobytes())
+            starts.add(pool.frame(i)["obs"].tobytes())
             pool.restart(i)
     assert len(starts) == 27
 
@@ -117,7 +117,7 @@ def test_restoring_is_exact_at_any_moment(env_id, changes, points):
         assert_plain(state)
         assert restored.load_state_dict(state) == []
         assert_same(restored.state_dict(), state)
-        assert_same(restored.frames, original.frames)
+        assert_same(restored.frame(0), original.frame(0))
         steps = rng.integers(3, 25)
         assert_same(play(restored, steps, point), play(original, steps, point))
     original.close()
@@ -129,7 +129,7 @@ def test_an_env_that_ignores_its_seed_starts_a_new_episode():
     original, restored = EnvPool(cfg, 2, 0), EnvPool(cfg, 2, 0)
     play(original, 4, 0)
     assert restored.load_state_dict(original.state_dict()) == [0, 1]
-    assert (restored.obs["obs"][1] == restored.frames[1]["obs"]).all()
+    assert (restored.obs["obs"][1] == restored.frame(1)["obs"]).all()
     assert [restored.step([0, 0])[0].episode for _ in range(3)] == [None, None, Episode(3.0, 3, True, {})]
 
 

@@ -181,7 +181,7 @@ def test_a_recording_fills_the_replay_as_live_play_would(saved_run, dqn_eval, tm
     config = compose([*env, "buffer.capacity=2000", "buffer.n_step=1"])
     pool = EnvPool(config.env, 1, derive_seed(0, "dqn-eval"))
     live = empty_replay(config, pool.spec)
-    live.begin(0, pool.frames[0])
+    live.begin(0, pool.frame(0))
     for action in map(pool.codec.action_index, np.load(tmp_path / "episode_000000.npz")["actions"]):
         live.add(0, action, pool.step([action])[0]._replace(first=None))
     if report["capped"]:

@@ -83,7 +83,7 @@ def test_the_clip_of_an_endless_episode_is_bounded(saved_run, monkeypatch, limit
 
 def test_an_env_that_cannot_render_shows_its_image_observation():
     camera = Camera(compose([*SPACES, "env.kwargs.observation=nested"]).env, "--video")
-    assert np.array_equal(camera.picture().transpose(2, 0, 1), camera.pool.frames[0]["camera"])
+    assert np.array_equal(camera.picture().transpose(2, 0, 1), camera.pool.frame(0)["camera"])
 
 
 @pytest.mark.parametrize("env", [SPACES, (*PAINTER, "env.kwargs.broken=true")])

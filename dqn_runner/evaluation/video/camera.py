@@ -60,7 +60,7 @@ class Camera:
         if self._renders:
             return _rgb(np.asarray(self.pool.render()))
         assert self._image is not None
-        image = np.moveaxis(self.pool.frames[0][self._image.name], 0, -1)
+        image = np.moveaxis(self.pool.frame(0)[self._image.name], 0, -1)
         if self._image.scale == 255:
             return _rgb(image.astype(np.uint8))
         return _rgb((image.astype(float) - image.min()) / (np.ptp(image.astype(float)) or 1))
