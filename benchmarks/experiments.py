@@ -5,9 +5,11 @@ import json
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+from dqn_runner.analysis.atari import random_and_human
 from dqn_runner.cli.evaluate import main as dqn_eval
 
 FOLDER = Path("outputs/results")
@@ -72,6 +74,28 @@ def own_return(run: Path) -> float:
     return found.get("raw_return_mean", found["return_mean"])
 
 
+@cache
+def whole_games(run: Path) -> float:
+    return evaluate(run, "--episodes 30")["return_mean"]
+
+
+def anchors(env_id: str) -> tuple[float, float]:
+    found = random_and_human({"id": env_id})
+    assert found is not None
+    return found
+
+
+def human_normalised(run: Path) -> float:
+    random, human = anchors(json.loads((run / "summary.json").read_text())["env_id"])
+    return 100 * (whole_games(run) - random) / (human - random)
+
+
+def atari(game: str, env: str, seeds: int = 1, *, sticky: bool = False) -> Row:
+    reference = "random {:,g}, human {:,g}".format(*anchors(f"ALE/{game}-v5"))
+    name, extra = (f"{game.lower()}-sticky", " env.sticky=0.25") if sticky else (game.lower(), "")
+    return Row(name, f"{env} preset=laptop{extra}", seeds, game, reference, first_seed=1)
+
+
 def alarms(run: Path) -> float:
     return (run / "run.log").read_text().count("may not be learning")
 
@@ -97,6 +121,7 @@ UNSEEN = {  # the overrides after `env=gym`, and what is required at 100,000 ste
     "FlappyBird": ("env.id=flappy_bird_gymnasium:FlappyBird-v0 env.kwargs.use_lidar=false", "30"),
     "MountainCar": ("env.id=MountainCar-v0", ""),
 }
+MINATAR = {"Asterix": "17", "Breakout": "10", "Freeway": "50", "Seaquest": "20", "SpaceInvaders": "44"}
 
 TABLES = [
     Table(
@@ -161,10 +186,11 @@ TABLES = [
     ),
     Table(
         "bits",
-        "Hindsight on 40 bits",
+        "Hindsight on more bits",
         "The final policy on 300 fresh episodes.",
-        [Row("bitflip-40", "env=bitflip buffer=her env.kwargs.bits=40 total_steps=2e6", 1, "")],
-        {"Success, %": success()},
+        [Row("bitflip-40", "env=bitflip buffer=her env.kwargs.bits=40 total_steps=2e6", 3, "Bit-flip", "goal 95")],
+        {"Success, %": success(), "Alarms": alarms},
+        curve="eval_success_rate",
     ),
     Table(
         "fetch",
@@ -210,27 +236,39 @@ TABLES = [
         prepare=record_traces,
     ),
     Table(
-        "pixels",
-        "MinAtar and ViZDoom",
-        "The final policy on 100 fresh episodes. MinAtar's reference is its authors' DQN, a training return at "
-        "epsilon 0.1 read from their plot.",
+        "minatar",
+        "MinAtar",
+        "The final policy on 100 fresh greedy episodes of at most 2,500 steps. The reference is its authors' DQN after "
+        "5 million steps: a training return at epsilon 0.1, read from their plot (Young and Tian, 2019).",
         [
-            Row("minatar", "env=minatar", 3, "MinAtar Breakout", "about 8.3 at 500k steps"),
-            Row("vizdoom", "env=vizdoom", 3, "ViZDoom Basic"),
+            Row(f"{game.lower()}-{name}", f"env=minatar env.id=MinAtar/{game}-v0 {agent}", 1, game, reference)
+            for game, reference in MINATAR.items()
+            for name, agent in (("pqn", "agent=pqn"), ("replay", ""))
         ],
+        {"Return": fresh("--episodes 100 eval.max_steps=2500"), "Alarms": alarms},
+    ),
+    Table(
+        "vizdoom",
+        "ViZDoom",
+        "The final policy on 100 fresh episodes.",
+        [Row("vizdoom", "env=vizdoom", 3, "ViZDoom Basic")],
         {"Return": fresh("--episodes 100"), "Random policy": fresh("--episodes 30 --epsilon 1")},
     ),
     Table(
         "atari",
         "Atari with `preset=laptop`",
-        "The final policy on 30 fresh whole games: unclipped scores, no sticky actions, up to 30 no-ops at the start, "
-        "epsilon 0.01, at most 108,000 frames. Each run has both cores to itself. These are all the runs made with "
-        "this recipe. Random and human scores are those of Wang et al., 2016.",
+        "The final policy on 30 fresh whole games: unclipped scores, no sticky actions unless shown, up to 30 no-ops "
+        "at the start, epsilon 0.01, at most 108,000 frames. Each run has both cores to itself. The recipe was tuned "
+        "on Pong and Breakout, and these are all the runs made with it. Random and human scores are those of Wang et "
+        "al., 2016.",
         [
-            Row("pong", "env=pong preset=laptop", 1, "Pong", "random -20.7, human 14.6", first_seed=1),
-            Row("breakout", "env=breakout preset=laptop", 1, "Breakout", "random 1.7, human 30.5", first_seed=1),
+            atari("Pong", "env=pong", 3),
+            atari("Breakout", "env=breakout", 3),
+            *(atari(game, f"env=atari env.id=ALE/{game}-v5") for game in ("Boxing", "Qbert", "SpaceInvaders")),
+            atari("Pong", "env=pong", sticky=True),
+            atari("Breakout", "env=breakout", sticky=True),
         ],
-        {"Score": fresh("--episodes 30")},
+        {"Score": whole_games, "Human-normalised, %": human_normalised, "Alarms": alarms},
         alone=True,
     ),
 ]

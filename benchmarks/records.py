@@ -4,7 +4,10 @@ import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from filelock import FileLock
+
 FILE = Path(__file__).with_name("results.jsonl")
+LOCK = FILE.parents[1] / "outputs" / "results.lock"
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,7 @@ class Record:
     seconds: float
     measured: dict[str, float]
     curve: list[tuple[int, float]]
+    wall: float | None = None  # seconds with set-up and evaluations, if the run was made in one go
 
 
 def read_records() -> list[Record]:
@@ -24,5 +28,6 @@ def read_records() -> list[Record]:
 
 def keep(record: Record) -> None:
     """Add a run's record, in place of an earlier one of the same row and seed."""
-    records = {(each.row, each.seed): each for each in [*read_records(), record]}
-    FILE.write_text("".join(json.dumps(asdict(records[key])) + "\n" for key in sorted(records)))
+    with FileLock(LOCK):  # several tables may be run at once
+        records = {(each.row, each.seed): each for each in [*read_records(), record]}
+        FILE.write_text("".join(json.dumps(asdict(records[key])) + "\n" for key in sorted(records)))

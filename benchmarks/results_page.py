@@ -17,8 +17,8 @@ Atari recipe was tuned on seed 0, so its seeds start at 1. A cell has the median
 Curves show each seed's periodic evaluations.
 
 Each run had {hardware}; `benchmarks/results.jsonl` says which.
-Times are training time, on one thread and with other runs beside it unless a table says otherwise. They show what a run
-costs, at most: many were made on slower code.
+Times are training time, on one thread and with other runs beside it unless a table says otherwise. Wall time adds
+set-up and evaluations. They show what a run costs, at most: tables without a wall time were made on slower code.
 [benchmarks.md](benchmarks.md) has the speed of a run that has the machine to itself.
 """
 
@@ -38,11 +38,13 @@ def write_page(page: Path, records: list[Record]) -> None:
 
 def _markdown(table: Table, records: dict[str, list[Record]], every: list[Record]) -> str:
     referenced, compared = any(row.reference for row in table.rows), any(row.beside_sb3 for row in table.rows)
+    walled = any(run.wall for runs in records.values() for run in runs)
     header = [
         "Overrides",
         *table.columns,
         "Steps",
         "Time, s",
+        *["Wall time, s"] * walled,
         *["SB3: return; time, s"] * compared,
         *(["Reference"] if referenced else []),
     ]
@@ -52,6 +54,9 @@ def _markdown(table: Table, records: dict[str, list[Record]], every: list[Record
         cells = [_cell([run.measured[key] for run in runs], "{:,.4g}") for key in table.columns]
         cells.append(_cell([run.steps / 1000 for run in runs], "{:,g}k"))
         cells.append(f"{median(run.seconds for run in runs):,.0f}" if runs else "")
+        if walled:
+            walls = [run.wall for run in runs if run.wall]
+            cells.append(f"{median(walls):,.0f}" if walls else "")
         if compared:
             peer = next((run for run in every if run.row == name_of(row)), None)
             cells.append(f"{_cell([peer.measured['Return']], '{:,.4g}')}; {peer.seconds:.0f}" if peer else "not run")

@@ -6,6 +6,6 @@ tuned:
   total_steps: 30000
   network: {hidden: [256], dueling: true, layer_norm: true, normalize: true}
   exploration: {end: 0.1, steps: 5000}
-  agent: {gamma: 0.9, batch_size: 128, train_every: 4, target_every: 200, loss: mse}
+  agent: {gamma: 0.9, batch_size: 128, train_every: 8, target_every: 200, loss: mse}
   c51: {v_min: -10, v_max: 0}
   eval: {every: 5000, episodes: 100}

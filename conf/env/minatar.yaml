@@ -2,14 +2,19 @@
 name: minatar
 id: MinAtar/Breakout-v0
 tuned:
-  total_steps: 500000
+  total_steps: 2000000
   num_envs: 16
-  network: {hidden: [128], dueling: true}
-  buffer: {n_step: 3}
+  network: {hidden: [128], dueling: true, layer_norm: true}
+  buffer: {capacity: 200000, n_step: 3}
   adam: {lr: 1e-3, eps: 1e-5}
-  optimizer: {schedule: {name: linear, steps: 500000, final: 0.1}}
-  exploration: {end: 0.05, steps: 100000}
-  agent: {batch_size: 64, learning_starts: 5000, train_every: 16, target_every: 1000, double: false}
+  optimizer: {schedule: {name: linear, steps: 2000000, final: 0.05}}
+  exploration: {end: 0.02, steps: 200000}
+  agent: {batch_size: 64, learning_starts: 5000, train_every: 16, target_every: 2000, double: false, loss: mse}
   c51: {v_min: 0, v_max: 20}
-  eval: {every: 50000, episodes: 30}
-  checkpoint: {every: 100000}
+  eval: {every: 250000, episodes: 10}
+  checkpoint: {every: 250000}
+  when:
+    pqn:
+      num_envs: 64
+      buffer: {n_step: 32}
+      agent: {epochs: 2, minibatches: 16}
