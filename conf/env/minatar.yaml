@@ -2,12 +2,12 @@
 name: minatar
 id: MinAtar/Breakout-v0
 tuned:
-  total_steps: 2000000
+  total_steps: 1500000
   num_envs: 16
   network: {hidden: [128], dueling: true, layer_norm: true}
   buffer: {capacity: 200000, n_step: 3}
   adam: {lr: 1e-3, eps: 1e-5}
-  optimizer: {schedule: {name: linear, steps: 2000000, final: 0.05}}
+  optimizer: {schedule: {name: linear, steps: 1500000, final: 0.05}}
   exploration: {end: 0.02, steps: 200000}
   agent: {batch_size: 64, learning_starts: 5000, train_every: 16, target_every: 2000, double: false, loss: mse}
   c51: {v_min: 0, v_max: 20}
@@ -15,6 +15,8 @@ tuned:
   checkpoint: {every: 250000}
   when:
     pqn:
+      total_steps: 2000000
       num_envs: 64
+      optimizer: {schedule: {steps: 2000000}}
       buffer: {n_step: 32}
       agent: {epochs: 2, minibatches: 16}

@@ -25,8 +25,9 @@ class Health:
         self._config, self._actor = config, actor
         steps = config.total_steps // config.distributed.workers
         self._patience = min(max(steps // 2, PATIENCE[0]), PATIENCE[1])
+        self._patience_for_a_reward = max(min(steps // 10, 250_000), self._patience)  # a long run explores for longer
         # A steady cost makes untried actions look best, which explores by itself: that is given longer.
-        self._patience_with_a_cost = max(min(steps * 4 // 5, 100_000), self._patience)
+        self._patience_with_a_cost = max(min(steps * 4 // 5, 100_000), self._patience_for_a_reward)
         self._start = 0 if agent.uses_rollouts else config.agent.learning_starts
         # These learn from rewards that the env has not paid in this run.
         self._has_other_rewards = bool(
@@ -90,7 +91,7 @@ class Health:
                 "its new state, and that no wrapper or cast flattens it."
             )
         if self.lowest == self.highest and not (self.highest and self.ended) and not self._has_other_rewards:
-            if self.highest < 0 and step < self._patience_with_a_cost:
+            if step < (self._patience_with_a_cost if self.highest < 0 else self._patience_for_a_reward):
                 return None
             return (
                 f"No reward has been seen yet: each of {step:,} steps paid {self.highest:g}. Explore for longer "

@@ -3,6 +3,8 @@
 import pytest
 from run_tools import assert_same_run, resume, run
 
+from dqn_runner.learning import health
+
 LONG = "total_steps=3200 log_every=1000 eval.episodes=0 checkpoint.every=0 buffer.capacity=3200 agent.batch_size=16"
 STUCK = "env.id=toy_envs:Stuck-v0"
 
@@ -32,6 +34,13 @@ def test_it_names_the_cause_once(tmp_path, options, cause):
 def test_a_healthy_run_says_nothing(tmp_path, options):
     run(tmp_path, LONG, "exploration.steps=1000", options)
     assert not findings(tmp_path)
+
+
+def test_a_long_run_waits_longer_for_its_first_reward(tmp_path, monkeypatch):
+    monkeypatch.setattr(health, "PATIENCE", (1000, 1000))
+    run(tmp_path, LONG, f"{STUCK} env.kwargs.pay=0 total_steps=30000 agent.train_every=64")
+    (finding,) = findings(tmp_path)
+    assert "each of 3,000 steps paid 0" in finding
 
 
 def test_looking_at_a_noisy_policy_keeps_an_extended_run_exact(tmp_path):
