@@ -239,11 +239,12 @@ TABLES = [
         "minatar",
         "MinAtar",
         "The final policy on 100 fresh greedy episodes of at most 2,500 steps. The reference is its authors' DQN after "
-        "5 million steps: a training return at epsilon 0.1, read from their plot (Young and Tian, 2019).",
+        "5 million steps: a training return at epsilon 0.1, read from their plot (Young and Tian, 2019). Seed 0 was "
+        "seen in tuning PQN, so its runs have seed 1.",
         [
-            Row(f"{game.lower()}-{name}", f"env=minatar env.id=MinAtar/{game}-v0 {agent}", 1, game, reference)
-            for game, reference in MINATAR.items()
-            for name, agent in (("pqn", "agent=pqn"), ("replay", ""))
+            Row(f"{game.lower()}-{name}", f"env=minatar env.id=MinAtar/{game}-v0 {agent}", 1, game, goal, False, seed)
+            for game, goal in MINATAR.items()
+            for name, agent, seed in (("pqn", "agent=pqn", 1), ("replay", "", 0))
         ],
         {"Return": fresh("--episodes 100 eval.max_steps=2500"), "Alarms": alarms},
     ),

@@ -15,8 +15,10 @@ tuned:
   checkpoint: {every: 250000}
   when:
     pqn:
-      total_steps: 2000000
+      total_steps: 3000000
       num_envs: 64
-      optimizer: {schedule: {steps: 2000000}}
       buffer: {n_step: 32}
+      adam: {lr: 5e-4}
+      optimizer: {schedule: {steps: 3000000}}
+      exploration: {end: 0.05}  # with less, and no replay, a policy that stops scoring on Freeway does not start again
       agent: {epochs: 2, minibatches: 16}
