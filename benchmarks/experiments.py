@@ -93,7 +93,7 @@ def human_normalised(run: Path) -> float:
 def atari(game: str, env: str, seeds: int = 1, *, sticky: bool = False) -> Row:
     reference = "random {:,g}, human {:,g}".format(*anchors(f"ALE/{game}-v5"))
     name, extra = (f"{game.lower()}-sticky", " env.sticky=0.25") if sticky else (game.lower(), "")
-    return Row(name, f"{env} preset=laptop{extra}", seeds, game, reference, first_seed=1)
+    return Row(name, f"{env} preset=laptop{extra}", seeds, game, reference, first_seed=2)
 
 
 def alarms(run: Path) -> float:

@@ -13,7 +13,7 @@ INTRODUCTION = """# Learning results
 
 `make results` runs these experiments and writes this page; `make results ARGS=fetch` runs one table.
 Each row is `dqn-run` with the overrides shown and seeds from 0 up. Settings were tuned on seeds from 100 up. The
-Atari recipe was tuned on seed 0, so its seeds start at 1. A cell has the median, and then each seed's value.
+Atari recipe was tuned on seeds 0 and 1, so its seeds start at 2. A cell has the median, and then each seed's value.
 Curves show each seed's periodic evaluations.
 
 Each run had {hardware}; `benchmarks/results.jsonl` says which.

@@ -7,14 +7,14 @@ defaults:
 preset:
   name: laptop
   tuned:
-    total_steps: 950000
-    num_envs: 8
+    total_steps: 800000
+    num_envs: 32
     env: {sticky: 0.0}
     network: {hidden: [256], dueling: true, layer_norm: true}
-    buffer: {capacity: 1000000, n_step: 3, priority: {alpha: 0.5, beta: 0.4, beta_steps: 0}}
+    buffer: {capacity: 1000000, n_step: 5, priority: {alpha: 0.5, beta: 0.4, beta_steps: 0}}
     adam: {lr: 3e-4, eps: 1e-5}
-    optimizer: {schedule: {name: linear, hold: 550000, steps: 400000, final: 0.1}}
+    optimizer: {schedule: {name: linear, hold: 450000, steps: 350000, final: 0.1}}
     exploration: {end: 0.01, steps: 60000}
     agent: {batch_size: 64, learning_starts: 5000, train_every: 16, target_every: 1000, double: false}
-    eval: {every: 250000, episodes: 10}
+    eval: {every: 400000, episodes: 10}
     checkpoint: {every: 50000}

@@ -57,6 +57,7 @@ class Atari(gym.Wrapper):
         self._power_on = self.ale.cloneState(include_rng=True)
         self._screen = np.zeros(self.ale.getScreenDims(), np.uint8)
         self._previous = np.zeros_like(self._screen)
+        self._shrink = _Shrinker(self._screen.shape)
         self._random = random.Random()
         self._held = Action.NOOP
         self._lives = 0
@@ -94,4 +95,26 @@ class Atari(gym.Wrapper):
         return self._observed(), reward, ale.game_over(with_truncation=False), ale.game_truncated(), info
 
     def _observed(self) -> np.ndarray:
-        return self.ale.getRAM() if self._ram else cv2.resize(self._screen, (SIZE, SIZE), interpolation=cv2.INTER_AREA)
+        return self.ale.getRAM() if self._ram else self._shrink(self._screen)
+
+
+class _Shrinker:
+    """OpenCV's resize by area, redone only where the screen has changed.
+
+    On the usual screen of 210 rows, each band of 5 becomes 2 by itself. Any other screen is one band.
+    """
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        bands, self._width = SIZE // 2 if shape[0] == 210 else 1, shape[1]
+        self._large = np.zeros(shape, np.uint8).reshape(bands, -1)
+        self._small = np.zeros((SIZE, SIZE), np.uint8).reshape(bands, -1)
+
+    def __call__(self, screen: np.ndarray) -> np.ndarray:
+        bands = screen.reshape(self._large.shape)
+        changed = (bands.view(np.uint64) != self._large.view(np.uint64)).any(axis=1).nonzero()[0]
+        if count := len(changed):
+            self._large[changed] = fresh = bands[changed]
+            size = SIZE, count * SIZE // len(bands)
+            small = cv2.resize(fresh.reshape(-1, self._width), size, interpolation=cv2.INTER_AREA)
+            self._small[changed] = small.reshape(count, -1)
+        return self._small.reshape(SIZE, SIZE).copy()

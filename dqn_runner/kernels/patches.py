@@ -104,12 +104,21 @@ def distinct(planes: np.ndarray, height: int, width: int, down: int, across: int
     bits = int(np.log2(grid.size)) + 2
     slots = np.full(1 << bits, -1, np.int32)
     values, known, found = planes.ravel(), table.ravel(), 0
+    area = rows * columns
+    moved, spare = np.ones(area, np.int32), np.empty(area, np.int32)  # 0 where a window is as in the image before
     for b in range(batch):
+        if b:
+            _compare(values, u64((b - 1) * channels * area), channels, moved)
+            _spread(moved, spare, width, 1)
+            _spread(spare, moved, height, columns)
         for y in range(grid.shape[2]):
             for x in range(grid.shape[3]):
-                corner = u64((b * channels * rows + y * down) * columns + x * across)
+                if not moved[u64(y * down * columns + x * across)]:
+                    grid[b, 0, y, x] = grid[u64(b - 1), 0, y, x]
+                    continue
                 differs = 1
-                if count:  # most windows repeat the one before
+                corner = u64((b * channels * rows + y * down) * columns + x * across)
+                if count:  # many of the others repeat the last that was looked up
                     differs = _differs(values, corner, offsets, known, u64(found) * size)
                 if differs:
                     mixed = u64(0)
@@ -134,3 +143,24 @@ def _differs(values: np.ndarray, corner: np.uint64, offsets: np.ndarray, known: 
         if values[corner + offsets[k]] != known[start + np.uint64(k)]:
             return 1
     return 0
+
+
+@helper
+def _compare(values: np.ndarray, start: np.uint64, channels: int, moved: np.ndarray) -> None:
+    """Marks where the image at `start` and the next one differ in any channel."""
+    area = np.uint64(len(moved))
+    moved[:] = 0
+    for channel in range(channels):
+        first = start + np.uint64(channel) * area
+        second = first + np.uint64(channels) * area
+        for i in range(area):
+            moved[i] |= values[first + i] ^ values[second + i]
+
+
+@helper
+def _spread(marks: np.ndarray, result: np.ndarray, count: int, stride: int) -> None:
+    """Marks each place where any of `count` is marked, from there on and `stride` apart."""
+    result[:] = 0
+    for k in range(count):
+        for i in range(np.uint64(len(marks) - k * stride)):
+            result[i] |= marks[i + np.uint64(k * stride)]

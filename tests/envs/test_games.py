@@ -14,7 +14,7 @@ from dqn_runner.envs.spec import Episode
 FIRE, RIGHT = 1, 2
 
 
-@pytest.mark.parametrize("game", ["Breakout", "SpaceInvaders"])
+@pytest.mark.parametrize("game", ["Breakout", "SpaceInvaders", "Carnival"])  # the last has a taller screen
 def test_frames_equal_gymnasiums(game):
     ours = make_env(env_config(f"ALE/{game}-v5", sticky=0, noop_max=0))
     theirs = gym.wrappers.AtariPreprocessing(gym.make(f"{game}NoFrameskip-v4"), noop_max=0)

@@ -235,7 +235,9 @@ def test_image_input_is_the_same_bit_for_bit(channels, stack):
 @given(window=st.tuples(*[st.integers(1, 4)] * 4), levels=st.integers(1, 3), seed=st.integers(0, 99))
 def test_distinct_windows_rebuild_every_window_and_hold_no_twins(window, levels, seed):
     height, width, down, across = window
-    planes = np.random.default_rng(seed).integers(-1, levels - 1, size=(3, 2, 9, 7), dtype=np.int32)
+    rng = np.random.default_rng(seed)
+    planes = rng.integers(-1, levels - 1, size=(5, 2, 9, 7), dtype=np.int32)
+    planes[3:] = np.where(rng.random(planes[3:].shape) < 0.03, planes[3:], planes[2])  # as on a game's screens
     grid, table = distinct(planes, *window)
     windows = np.lib.stride_tricks.sliding_window_view(planes, (height, width), (2, 3))[:, :, ::down, ::across]
     assert np.array_equal(table[grid[:, 0]], np.moveaxis(windows, 1, 3).reshape(*grid[:, 0].shape, -1))
