@@ -260,8 +260,8 @@ TABLES = [
         "Atari with `preset=laptop`",
         "The final policy on 30 fresh whole games: unclipped scores, no sticky actions unless shown, up to 30 no-ops "
         "at the start, epsilon 0.01, at most 108,000 frames. Each run has both cores to itself. The recipe was tuned "
-        "on Pong and Breakout, and these are all the runs made with it. Random and human scores are those of Wang et "
-        "al., 2016.",
+        "on Pong and Breakout, and these are all the runs made with it: a cell with one score is one seed. Random and "
+        "human scores are those of Wang et al., 2016.",
         [
             atari("Pong", "env=pong", 3),
             atari("Breakout", "env=breakout", 3),

@@ -233,7 +233,7 @@ def _build_memory(
 
 def _build_actor(config: Config, seed: int, spec: Spec, path: Path, network: Network, weights: Weights) -> Actor:
     agent, shape = path.agent, (config.num_envs, spec.num_actions, network.state_size)
-    common = epsilon_schedule(config.exploration), shape, stream(seed, "exploration")
+    common = epsilon_schedule(config.exploration, spec.is_finite), shape, stream(seed, "exploration")
     if config.exploration.name == "param_noise":
         return ParameterNoiseActor(agent, path.values, *common, network, weights, config.exploration)
     return (SamplingActor if agent.samples_actions else Actor)(agent, path.values(network, weights), *common)

@@ -42,7 +42,7 @@ _READ_ONLY_BY = {
 _ADDED = {
     **dict.fromkeys(("callbacks", "env.train_wrappers"), "[]"),
     **dict.fromkeys(("env.legacy", "network.normalize", "network.scale_values", "buffer.cut"), "false"),
-    **{"network.text": "gru", "exploration.fraction": "null"},
+    **{"network.text": "gru", "exploration.fraction": "null", "exploration.finite_steps": "null"},
     **{"env.actions": "null", "env.action_bins": "0", "env.read_as": "auto"},
 }
 _CHOICE_KEYS = {f"{group}.name": group for group in GROUPS}

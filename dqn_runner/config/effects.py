@@ -9,6 +9,7 @@ from dqn_runner.config.schema import Config, EnvConfig
 Rule = tuple[tuple[str, ...], str]
 """Keys or sections that have no effect, and the end of a sentence that says why."""
 
+UNTIMED_EXPLORATION = ("constant", "noisy", "piecewise")  # these do not read `finite_steps`
 _EPSILON = ("exploration.start", "exploration.end", "exploration.steps", "exploration.fraction")
 
 
@@ -53,6 +54,8 @@ def _idle(config: Config) -> Iterator[Rule]:
     if config.optimizer.schedule.name == "constant":
         keys = tuple(f"optimizer.schedule.{key}" for key in ("hold", "steps", "final"))
         yield keys, "while optimizer.schedule.name=constant"
+    if exploration.name in UNTIMED_EXPLORATION:
+        yield ("exploration.finite_steps",), f"with exploration={exploration.name}"
     if exploration.name == "noisy":
         yield _EPSILON, "with exploration=noisy, which has no epsilon"
     if exploration.name == "constant":

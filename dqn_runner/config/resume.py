@@ -18,6 +18,7 @@ CHANGEABLE = (
     *("overlap", "env.episodic", "env.check_bounds", "name", "tags", "own_keys", "tracker"),
     *("optimizer.lr", "optimizer.weight_decay", "optimizer.schedule", "optimizer.eps", "optimizer.betas"),
     *("optimizer.decay", "exploration.start", "exploration.end", "exploration.steps", "exploration.points"),
+    "exploration.finite_steps",
     *("exploration.adapt_every", "agent.batch_size", "agent.learning_starts", "agent.train_every", "agent.updates"),
     *("agent.gamma", "agent.target_every", "agent.target_tau", "agent.double", "agent.loss", "agent.max_grad_norm"),
     *("agent.kappa", "agent.alpha", "agent.entropy", "agent.value_weight", "callbacks"),
@@ -36,6 +37,8 @@ def amend(saved: Config, overrides: Sequence[Override], first_typed: Sequence[st
         data["exploration"]["end"] = "${.start}"
     if saved.exploration.name == "piecewise" and follows_epsilon_keys(saved):
         data["exploration"]["points"] = [[0, "${exploration.start}"], ["${exploration.steps}", "${exploration.end}"]]
+    if any(each.key == "exploration.steps" and each.text not in first_typed for each in overrides):
+        data["exploration"]["finite_steps"] = None
 
     for override in overrides:
         if is_sweep_setting(override.key):

@@ -176,6 +176,7 @@ class ExplorationConfig(Section):
     start: Share
     end: Share
     steps: Count
+    finite_steps: Count | None = None
     fraction: PositiveShare | None = None  # `validate` turns it into `steps`
     points: list[tuple[Count, Share]] = Field(default_factory=list)
     sigma: Positive = 0.5

@@ -12,6 +12,7 @@ from omegaconf import DictConfig, OmegaConf
 from pydantic import ValidationError
 
 from dqn_runner.config import builtin
+from dqn_runner.config.effects import UNTIMED_EXPLORATION
 from dqn_runner.config.keys import GROUPS, flatten, nearest_key, within
 from dqn_runner.config.resolving import interpolations, resolve
 from dqn_runner.config.schema import FORMAT_VERSION, RELEASED_AGENT_KEYS, AgentConfig, Config
@@ -33,6 +34,7 @@ _TRAINING_ONLY = (
     "given",
 )
 _CONDITIONS = ("agent", "network", "optimizer", "exploration", "buffer", "preset")
+_AUTO_STEPS, _AUTO_FINITE_STEPS = 20_000, 50_000
 
 
 class ForeignKey(BadKey):
@@ -79,6 +81,11 @@ def validate(config: DictConfig | Mapping[str, Any], own_options: Collection[str
         if isinstance(section.get(name), str):
             section[name] = os.path.expanduser(section[name])  # noqa: PTH111 (Path would also normalise the text)
 
+    if (exploration := data["exploration"]).get("steps") == "auto":
+        finite = exploration.get("finite_steps")
+        if finite is None and exploration.get("name") not in UNTIMED_EXPLORATION:
+            finite = _AUTO_FINITE_STEPS
+        return validate(_with_exploration(raw, steps=_AUTO_STEPS, finite_steps=finite), own_options)
     if (buffer := data["buffer"]).get("n_step") == "auto":
         single = not any(buffer.get(option) for option in ("her", "learned_her", "recurrent"))
         buffer["n_step"] = 3 if single or buffer.get("nstep") else 1
@@ -90,7 +97,7 @@ def validate(config: DictConfig | Mapping[str, Any], own_options: Collection[str
         raise explain(error, builtin.known_keys()) from None
     if fraction := result.exploration.fraction:
         steps = max(1, round(fraction * result.total_steps / result.distributed.workers))
-        return validate({**raw, "exploration": {**raw["exploration"], "steps": steps, "fraction": None}}, own_options)
+        return validate(_with_exploration(raw, steps=steps, finite_steps=None, fraction=None), own_options)
     if re.search(
         r"://[^/]*:[^/]*@|^https?://[^/]*@|[?&;](\w*(password|token|secret|key)|pwd)=", result.tracker.uri or "", re.I
     ):
@@ -102,6 +109,11 @@ def validate(config: DictConfig | Mapping[str, Any], own_options: Collection[str
     _check_plugins(result)
     _check_eval_env(result)
     return result
+
+
+def _with_exploration(raw: dict[str, Any], **values: int | None) -> dict[str, Any]:
+    """Still unresolved, so that interpolations of these keys follow them."""
+    return {**raw, "exploration": {**raw["exploration"], **values}}
 
 
 def declare_own_keys(raw: dict[str, Any], added: Collection[str], groups: Collection[str] = ()) -> None:

@@ -76,6 +76,11 @@ class Spec:
         return tuple(field for field in self.fields if field.kind != "mask")
 
     @property
+    def is_finite(self) -> bool:
+        """Whether every input is made of categories or words, with no quantity among them."""
+        return all(field.kind in ("categorical", "codes", "text") for field in self.inputs)
+
+    @property
     def has_goals(self) -> bool:
         return self.field(ACHIEVED_GOAL) is not None and self.field(DESIRED_GOAL) is not None
 

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from dqn_runner.base.agent import Agent, defined_in
 from dqn_runner.config.effects import Rule, follows_epsilon_keys
 from dqn_runner.config.schema import Config
+from dqn_runner.envs.spec import Spec
 from dqn_runner.errors import InputError
-from dqn_runner.learning.methods import outputs_values
+from dqn_runner.learning.methods import make_agent, outputs_values
 from dqn_runner.learning.schedules import epsilon_schedule
 
 _REPLAY = (
@@ -37,14 +38,20 @@ def check_agent(config: Config, agent: Agent) -> list[str]:
             f"A rollout of num_envs x buffer.n_step = {config.num_envs * config.buffer.n_step} steps is longer than "
             f"total_steps={config.total_steps}: the run learns nothing."
         )
-    epsilon, steps = epsilon_schedule(config.exploration), config.total_steps // config.distributed.workers
-    if not (agent.samples_actions or config.resume) and epsilon(steps) > (final := epsilon(2**63)) + 0.1:
-        own_points = config.exploration.name == "piecewise" and not follows_epsilon_keys(config)
-        advice = "Change exploration.points" if own_points else "Lower exploration.steps, or set exploration.fraction"
-        warnings.append(f"Epsilon will still be {epsilon(steps):.2f} at the end, on its way to {final:g}. {advice}.")
     if agent.uses_target_network and not settings.target_every:
         warnings.append("agent.target_every=0: the target network keeps its first weights.")
     return warnings
+
+
+def check_epsilon(config: Config, spec: Spec) -> list[str]:
+    """Warns of a new run that ends before epsilon has fallen."""
+    epsilon = epsilon_schedule(config.exploration, spec.is_finite)
+    last, final = epsilon(config.total_steps // config.distributed.workers), epsilon(2**63)
+    if last <= final + 0.1 or config.resume or make_agent(config.agent).samples_actions:
+        return []
+    own_points = config.exploration.name == "piecewise" and not follows_epsilon_keys(config)
+    advice = "Change exploration.points" if own_points else "Lower exploration.steps, or set exploration.fraction"
+    return [f"Epsilon will still be {last:.2f} at the end, on its way to {final:g}. {advice}."]
 
 
 def idle_rules(config: Config, agent: Agent) -> Iterator[Rule]:

@@ -28,8 +28,10 @@ def piecewise(points: Sequence[tuple[int, float]]) -> Schedule:
     return value
 
 
-def epsilon_schedule(config: ExplorationConfig) -> Schedule:
-    start, end, steps = config.start, config.end, config.steps
+def epsilon_schedule(config: ExplorationConfig, finite: bool = False) -> Schedule:
+    """`finite` is the env's `Spec.is_finite`."""
+    start, end = config.start, config.end
+    steps = config.finite_steps if finite and config.finite_steps is not None else config.steps
     if config.name == "piecewise":
         return piecewise(config.points)
     if config.name == "exponential":

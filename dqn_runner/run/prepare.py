@@ -14,6 +14,7 @@ from dqn_runner.envs.pool import EnvPool
 from dqn_runner.evaluation.fit import check_fit
 from dqn_runner.evaluation.periodic import Evaluator, try_out_envs
 from dqn_runner.evaluation.policy import load_weights, read_policy
+from dqn_runner.learning.checks import check_epsilon
 from dqn_runner.learning.device import configured, cpu_is_likely_faster, pick_device, pick_threads
 from dqn_runner.learning.loop import Loop, Trainer
 from dqn_runner.replay.buffer import Replay
@@ -49,6 +50,8 @@ def prepare(
     local = plan.server_config(config) if distributed and not trial else config
     evaluated = try_out_envs(config)
     pool = build_pool(local, config.seed, cleanup)
+    for warning in check_epsilon(config, pool.spec):
+        display.warn(warning)
     device = pick_device(local.device, pool.spec)
     if evaluated:
         check_fit(pool.spec, evaluated, "eval.env")

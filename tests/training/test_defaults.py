@@ -87,3 +87,23 @@ def test_a_fraction_becomes_steps_once(tmp_path):
 def test_an_epsilon_that_will_not_have_fallen_gets_a_warning(tmp_path, capsys, steps, warned):
     run(tmp_path, f"exploration.steps={steps}")
     assert ("Epsilon will still be 0.90" in capsys.readouterr().err) == warned
+
+
+@pytest.mark.parametrize(
+    ("typed", "falls_over"),
+    [
+        ("env.id=CartPole-v1", 20_000),
+        ("env.id=FrozenLake-v1", 50_000),
+        ("env.id=MiniGrid-Empty-5x5-v0", 50_000),
+        ("env.id=FrozenLake-v1 exploration.steps=20000", 20_000),
+        ("env.id=FrozenLake-v1 exploration.finite_steps=400", 400),
+        ("env.id=FrozenLake-v1 exploration.fraction=1", 200),
+        ("env.id=FrozenLake-v1 exploration=piecewise", 20_000),
+    ],
+)
+def test_epsilon_falls_for_longer_among_categories_unless_told_otherwise(tmp_path, typed, falls_over):
+    common = "env=gym total_steps=200 log_every=100 eval.episodes=0 exploration.end=0"
+    train([*f"{common} {typed}".split(), f"run_dir={tmp_path}"], quiet=True)
+    assert series(tmp_path, "epsilon")[0] == (100, pytest.approx(1 - 100 / falls_over))
+    resume(tmp_path, "total_steps=300", "exploration.steps=600")
+    assert series(tmp_path, "epsilon")[-1] == (300, pytest.approx(0.5))
