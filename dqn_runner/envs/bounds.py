@@ -10,9 +10,14 @@ from dqn_runner.envs.describe import leaves
 from dqn_runner.envs.spec import Spec
 from dqn_runner.errors import InputError, caution
 
+EARLY_WIDTHS, LATER_WIDTHS = 1, 100
+
 
 class Bounds:
-    """Many sound envs overshoot a little, which gets a warning. Past a whole width of the box, the space is wrong."""
+    """Many sound envs overshoot, which gets a warning. Far outside, in widths of the box, the space is wrong.
+
+    A wrong space shows early. Later, a policy can take a sound env a long way: LunarLander can fly off its screen.
+    """
 
     def __init__(self, space: gym.Space, spec: Spec, strict: bool) -> None:
         fields = {field.path: field for field in spec.inputs}
@@ -21,7 +26,7 @@ class Bounds:
         self._strict, self._warned = strict, False
         self._brightest = {field.name: 0.0 for field, _ in self._boxes if field.kind == "image" and field.scale == 255}
 
-    def check(self, obs: Any) -> None:
+    def check(self, obs: Any, early: bool = True) -> None:
         for field, box in self._boxes:
             value = obs
             for key in field.path:
@@ -30,7 +35,7 @@ class Bounds:
             if field.name in self._brightest:
                 self._brightest[field.name] = max(self._brightest[field.name], float(value.max()))
             if ((value < box.low) | (value > box.high)).any():
-                self._outside(field.name, box, value.astype(float).ravel())
+                self._outside(field.name, box, value.astype(float).ravel(), EARLY_WIDTHS if early else LATER_WIDTHS)
 
     def note_dim_pixels(self) -> None:
         """Call it once, after some steps."""
@@ -43,10 +48,10 @@ class Bounds:
                 )
         self._brightest = {}
 
-    def _outside(self, name: str, box: spaces.Box, value: np.ndarray) -> None:
+    def _outside(self, name: str, box: spaces.Box, value: np.ndarray, widths: int) -> None:
         low, high = box.low.astype(float).ravel(), box.high.astype(float).ravel()
         excess, width = np.maximum(low - value, value - high), high - low
-        far = excess > np.maximum(width, 1e-6) if box.dtype.kind == "f" else excess > 0
+        far = excess > np.maximum(widths * width, 1e-6) if box.dtype.kind == "f" else excess > 0
         at = int((far if far.any() else excess).argmax())
         message = (
             f"The observation '{name}' holds {value[at]:g}, outside its space's range, {low[at]:g} to {high[at]:g}."

@@ -215,7 +215,7 @@ class RecordedEnv:
     def _check(self, obs: Any, info: Mapping[str, Any]) -> None:
         self._checks += 1
         self._unchecked = CHECK_EVERY - 1 if self._checks >= CHECK_FIRST else 0
-        self._bounds.check(obs)
+        self._bounds.check(obs, self._checks <= CHECK_FIRST)
         if self._checks == CHECK_FIRST // 4:
             self._bounds.note_dim_pixels()
         task, bare = self._scores.task, self._scores.bare

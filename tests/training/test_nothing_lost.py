@@ -206,6 +206,7 @@ def test_a_closed_stdout_is_quiet(tmp_path):
 def test_ctrl_c_while_importing_is_quiet(tmp_path, module):
     script = (
         "import signal, sys; from dqn_runner.cli import dqn_run\n"
+        "signal.signal(2, signal.default_int_handler)\n"  # a shell's background job inherits it as ignored
         f"sys.addaudithook(lambda name, args: (name, *args[:1]) == ('import', '{module}') and signal.raise_signal(2))\n"
         "sys.exit(dqn_run())"
     )
