@@ -129,10 +129,11 @@ TABLES = [
         "The defaults of `env=gym`",
         "The final policy on 100 fresh episodes of at most 2,000 steps. In other units, CartPole's observations are "
         "scaled by 0.001 to 10,000 and shifted, and its rewards are 1,000 times as large; the score is in the first "
-        "units. Alarms count the run's warnings that it may not be learning. Stable-Baselines3 is its default DQN on "
-        "seed 0 alone, with the same action bins, and `FlatObsWrapper` on MiniGrid.",
+        "units. Alarms count the run's warnings that it may not be learning. Seeds 0 to 2 were seen in tuning, so "
+        "these are 3 to 5. Stable-Baselines3 is its default DQN on seed 0 alone, with "
+        "the same action bins, and `FlatObsWrapper` on MiniGrid.",
         [
-            Row(f"gym-{name.lower().replace(' ', '-')}", f"env=gym {typed}", 3, "", goal and f"goal {goal}", True)
+            Row(f"gym-{name.lower().replace(' ', '-')}", f"env=gym {typed}", 3, "", goal and f"goal {goal}", True, 3)
             for name, (typed, goal) in UNSEEN.items()
         ],
         {"Return": own_return, "Alarms": alarms},
@@ -260,8 +261,8 @@ TABLES = [
         "Atari with `preset=laptop`",
         "The final policy on 30 fresh whole games: unclipped scores, no sticky actions unless shown, up to 30 no-ops "
         "at the start, epsilon 0.01, at most 108,000 frames. Each run has both cores to itself. The recipe was tuned "
-        "on Pong and Breakout, and these are all the runs made with it: a cell with one score is one seed. Random and "
-        "human scores are those of Wang et al., 2016.",
+        "on Pong and Breakout with seeds 0 and 1, so seeds start at 2. These are all the runs made with it: a cell "
+        "with one score is one seed. Random and human scores are those of Wang et al., 2016.",
         [
             atari("Pong", "env=pong", 3),
             atari("Breakout", "env=breakout", 3),

@@ -12,9 +12,8 @@ from benchmarks.records import Record
 INTRODUCTION = """# Learning results
 
 `make results` runs these experiments and writes this page; `make results ARGS=fetch` runs one table.
-Each row is `dqn-run` with the overrides shown and seeds from 0 up. Settings were tuned on seeds from 100 up. The
-Atari recipe was tuned on seeds 0 and 1, so its seeds start at 2. A cell has the median, and then each seed's value.
-Curves show each seed's periodic evaluations.
+Each row is `dqn-run` with the overrides shown and seeds from 0 up, unless its table says otherwise. Settings were
+tuned on seeds from 100 up. A cell has the median, and then each seed's value. Curves show each seed's evaluations.
 
 Each run had {hardware}; `benchmarks/results.jsonl` says which.
 Times are training time, on one thread and with other runs beside it unless a table says otherwise. Wall time adds

@@ -107,7 +107,7 @@ exploration:
   name: linear
   start: ${tuned:1.0}
   end: ${tuned:0.05}
-  steps: ${tuned:20000}   # auto is 20000, with finite_steps 50000
+  steps: ${tuned:20000}   # auto is 8000 (20000 for PQN), with finite_steps 50000
   finite_steps: null      # in place of steps, if every observation is made of categories and words
   fraction: null          # or this share of total_steps, which is turned into steps when the run is made
 

@@ -6,7 +6,7 @@ tuned:
   buffer: {n_step: auto}
   adam: {lr: 2.5e-3}
   optimizer: {schedule: {name: cosine, steps: 100000, final: 0.04}}
-  exploration: {end: 0.001, steps: auto}
+  exploration: {end: 0.005, steps: auto}
   agent: {batch_size: 64, train_every: 2, target_every: 250, loss: mse}
   when:
     her: {network: {text: gru}}

@@ -34,7 +34,7 @@ _TRAINING_ONLY = (
     "given",
 )
 _CONDITIONS = ("agent", "network", "optimizer", "exploration", "buffer", "preset")
-_AUTO_STEPS, _AUTO_FINITE_STEPS = 20_000, 50_000
+_AUTO_STEPS, _AUTO_PQN_STEPS, _AUTO_FINITE_STEPS = 8_000, 20_000, 50_000  # docs/envs.md has the reasons
 
 
 class ForeignKey(BadKey):
@@ -85,7 +85,8 @@ def validate(config: DictConfig | Mapping[str, Any], own_options: Collection[str
         finite = exploration.get("finite_steps")
         if finite is None and exploration.get("name") not in UNTIMED_EXPLORATION:
             finite = _AUTO_FINITE_STEPS
-        return validate(_with_exploration(raw, steps=_AUTO_STEPS, finite_steps=finite), own_options)
+        steps = _AUTO_PQN_STEPS if data["agent"].get("name") == "pqn" else _AUTO_STEPS
+        return validate(_with_exploration(raw, steps=steps, finite_steps=finite), own_options)
     if (buffer := data["buffer"]).get("n_step") == "auto":
         single = not any(buffer.get(option) for option in ("her", "learned_her", "recurrent"))
         buffer["n_step"] = 3 if single or buffer.get("nstep") else 1

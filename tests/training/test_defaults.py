@@ -92,13 +92,13 @@ def test_an_epsilon_that_will_not_have_fallen_gets_a_warning(tmp_path, capsys, s
 @pytest.mark.parametrize(
     ("typed", "falls_over"),
     [
-        ("env.id=CartPole-v1", 20_000),
+        ("env.id=CartPole-v1", 8_000),
         ("env.id=FrozenLake-v1", 50_000),
         ("env.id=MiniGrid-Empty-5x5-v0", 50_000),
         ("env.id=FrozenLake-v1 exploration.steps=20000", 20_000),
         ("env.id=FrozenLake-v1 exploration.finite_steps=400", 400),
         ("env.id=FrozenLake-v1 exploration.fraction=1", 200),
-        ("env.id=FrozenLake-v1 exploration=piecewise", 20_000),
+        ("env.id=FrozenLake-v1 exploration=piecewise", 8_000),
     ],
 )
 def test_epsilon_falls_for_longer_among_categories_unless_told_otherwise(tmp_path, typed, falls_over):
