@@ -86,7 +86,7 @@ def _plot(table: Table, records: dict[str, list[Record]], file: Path) -> bool:
         for index, row in enumerate(rows):
             for seed, run in enumerate(records[row.name]):
                 points = [(step / 1000, value) for step, value in run.curve]
-                label = None if seed else row.name.partition("-")[2]
+                label = None if seed else row.name.partition("-")[2] or row.name
                 axes.plot(*zip(*points, strict=True), ".-", color=f"C{index}", alpha=0.7, linewidth=1, label=label)
         axes.set(title=panel, xlabel="thousands of steps", ylabel=table.curve.removeprefix("eval_").replace("_", " "))
         axes.spines[["top", "right"]].set_visible(False)
