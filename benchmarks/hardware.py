@@ -4,10 +4,11 @@ import platform
 import re
 from pathlib import Path
 
+from dqn_runner.analysis.text import counted
 from dqn_runner.system.resources import cores
 
 
 def hardware() -> str:
     info = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    return f"{cores()} {'core' if cores() == 1 else 'cores'} of {model[1] if model else platform.processor()}"
+    return f"{counted(cores(), 'core')} of {model[1] if model else platform.processor()}"
