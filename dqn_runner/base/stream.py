@@ -50,7 +50,7 @@ def to_device(array: np.ndarray, device: torch.device) -> Tensor:
 
 # `torch.compile` traces no generator, so there a draw is an opaque operator. Claiming to change the key keeps the
 # draws in their order, and keeps two of one shape from being merged.
-@torch.library.custom_op("dqn_runner::draw", mutates_args=("key",), tags=torch.Tag.cudagraph_unsafe)
+@torch.library.custom_op("dqn_runner::draw", mutates_args=("key",), tags=(torch.Tag.cudagraph_unsafe,))
 def _draw_in_graph(key: Tensor, method: str, shape: Sequence[int], device: torch.device) -> Tensor:
     return to_device(getattr(_STREAMS[int(key)].rng, method)(shape, np.float32), device).clone()
 
