@@ -8,7 +8,8 @@
     dqn-eval sweep/0 --episodes 3 --record traces
 
 and the name of its folder was then cut from the summaries and logs. `v1/search` is the search in its `sweep.json`,
-stopped by SIGTERM after two of its four trials. test_released_runs.py has the single runs.
+stopped by SIGTERM after two of its four trials. test_released_runs.py has the single runs, and `v1-c1ea074` what the
+second release added to version 1.
 """
 
 import json
@@ -27,7 +28,7 @@ from dqn_runner.networks.weights import sha256
 from dqn_runner.storage.manifest import Manifest
 
 
-@pytest.fixture(params=sorted(path.name for path in Path(__file__).parent.glob("v*")))
+@pytest.fixture(params=sorted(path.parent.name for path in Path(__file__).parent.glob("v*/sweep")))
 def stored(request, tmp_path):
     folder, ignore = Path(__file__).with_name(request.param), shutil.ignore_patterns("runs")
     return Path(shutil.copytree(folder, tmp_path / "stored", ignore=ignore))
@@ -75,3 +76,21 @@ def test_its_unfinished_search_resumes_and_is_reported(stored, capsys):
     assert [summary(search / job)["status"] for job in "23"] == ["finished"] * 2
     assert report.main([str(search), "--json"]) == 0
     assert len(json.loads(capsys.readouterr().out)) == 4
+
+
+def test_a_pruned_search_is_reported_and_extended_and_its_pruned_run_goes_on(tmp_path, capsys):
+    search = Path(shutil.copytree(Path(__file__).parent / "v1-c1ea074/search", tmp_path / "search"))
+    before, lines = [summary(search / job) for job in "01234"], rows(search / "4")
+    assert [each["status"] for each in before] == ["finished"] * 4 + ["pruned"]
+    assert [sha256(load_policy(search / job).network) for job in "01234"] == [each["weights_sha256"] for each in before]
+    assert report.main([str(search), "--json"]) == 0
+    assert len(json.loads(capsys.readouterr().out)) >= 4
+
+    command = [Path(sys.executable).with_name("dqn-run"), f"resume={search}", "hydra.sweeper.n_trials=6"]
+    subprocess.run(command, check=True, capture_output=True)
+    assert [summary(search / job) for job in "01234"] == before
+    assert summary(search / "5")["status"] in ("finished", "pruned")
+
+    assert resume(search / "4")["steps"] == 200
+    assert rows(search / "4")[: len(lines)] == lines
+    assert "Warning" not in (search / "4/run.log").read_text().partition("Resumed at step 50")[2]

@@ -42,7 +42,9 @@ def test_it_gives_the_same_values_and_starts_a_new_run(run, tmp_path):
     typed = [text for text in expected(run, "overrides") if not text.startswith("distributed")]
     still = ["optimizer.lr=0", "total_steps=32", "eval.episodes=0"]
     assert train([*typed, *still, f"init_from={run}", f"run_dir={tmp_path / 'new'}"], quiet=True)["updates"] > 0
-    assert summary(tmp_path / "new")["weights_sha256"] == summary(run)["weights_sha256"]
+    new, old = (load_policy(folder).network.state_dict() for folder in (tmp_path / "new", run))
+    assert new.keys() == old.keys()
+    assert all(new[name].equal(old[name]) for name in old if ".inputs." not in name)  # its statistics have moved on
 
 
 @pytest.mark.parametrize("name", ALONE)
@@ -56,6 +58,14 @@ def test_it_resumes_with_its_replay_and_logs_whole(run):
     assert "Warning" not in (run / "run.log").read_text().partition("Finished at step 80")[2]
     if fills := [row["replay_fill"] for row in rows(run) if "replay_fill" in row]:
         assert fills[-1] * 400 == pytest.approx(fills[-2] * 400 + 20 + now["episodes"] - then["episodes"])
+
+
+@pytest.mark.parametrize("name", ["v1-c1ea074/runs/callbacks"])
+def test_a_callback_gets_its_state_back(run):
+    resume(run, "total_steps=160")
+    counts = [row["lines"] for row in rows(run) if "lines" in row]
+    assert counts == list(range(2, 2 * len(counts) + 1, 2))
+    assert max(row["step"] for row in rows(run) if "lines" in row) > 80
 
 
 @pytest.mark.parametrize("program", sorted(HERE.glob("v*/programs/python_*.py")), ids=lambda path: path.name)
