@@ -4,8 +4,11 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constr
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal
 # pip would compile on one core. Some packages ship files for newer Pythons, which fail harmlessly.
 COMPILE := $(BIN)/python -m compileall -qq -j0 -x '/tests/' .venv/lib dqn_runner 2>/dev/null || true
+RESOLUTION_oldest := lowest-direct
+RESOLUTION_newest := highest
+CORE_TESTS := $(addprefix tests/,agents config formats kernels learning networks replay storage training)
 
-.PHONY: run test test-all lint bench gpu-check results
+.PHONY: run test test-all test-versions test-oldest test-newest lint bench gpu-check results
 
 run: .venv/.run
 	$(BIN)/dqn-run $(ARGS)
@@ -15,6 +18,14 @@ test: lint
 
 test-all: lint
 	$(PYTEST) $(ARGS)
+
+# The core tests, on the two ends of the ranges in pyproject.toml. Each end takes PyPI's PyTorch, of several GB.
+test-versions: test-oldest test-newest
+
+test-oldest test-newest: test-%: .venv/.uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv/$*
+	$(BIN)/uv pip install --quiet --python .venv/$* --upgrade --resolution $(RESOLUTION_$*) --editable . --group core-tests
+	.venv/$*/bin/pytest --numprocesses 2 --dist worksteal $(CORE_TESTS) $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -35,6 +46,10 @@ results: .venv/.dev .venv/.bench
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
+
+.venv/.uv: | $(BIN)/python
+	$(INSTALL) uv
+	touch $@
 
 .venv/.run: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable .

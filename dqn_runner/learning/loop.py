@@ -73,7 +73,7 @@ class Loop:
 
         `path` says how updates are computed, and why.
         """
-        self.collector, self.learner, self.network, self._streams = collector, learner, network, streams
+        self.collector, self.learner, self.network, self.streams = collector, learner, network, streams
         self.pool, self.spec, self._preload = collector.pool, collector.pool.spec, preload
         self.step, self.path = 0, path
         self._segments = SegmentLog(learner.memory.store) if isinstance(learner.memory, Replay) else None
@@ -117,7 +117,7 @@ class Loop:
             "replay": self._segments.save(replay_folder) if self._segments else None,
             "health": self.collector.health.state_dict(),
             "random": global_state(),
-            "streams": {name: stream.rng.bit_generator.state for name, stream in self._streams.items()},
+            "streams": {name: stream.rng.bit_generator.state for name, stream in self.streams.items()},
         }
         return state, self._segments.files if self._segments else {}
 
@@ -144,6 +144,6 @@ class Loop:
                 collector.memory.end(env)
                 collector.begin_episode(env)
         set_global_state(state["random"])
-        for name in self._streams.keys() & state.get("streams", {}).keys():
-            self._streams[name].rng.bit_generator.state = state["streams"][name]
+        for name in self.streams.keys() & state.get("streams", {}).keys():
+            self.streams[name].rng.bit_generator.state = state["streams"][name]
         return notices

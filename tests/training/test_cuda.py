@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 from run_tools import advance, assert_same_run, resume, run, series, stopped
@@ -42,6 +43,10 @@ def test_the_gradient_agrees_with_the_cpus(build, options):
     cpu.learner.learn = lambda *_: None
     advance(cpu, 10 if "a2c" in options else 40)
     batch = cpu.learner.memory.take()[0] if "a2c" in options else cpu.learner.memory.sample(16, 0)[0]
+    cuda.network.load_state_dict(cpu.network.state_dict())  # only one side has played
+    for each in (cpu, cuda):
+        for stream in each.streams.values():
+            stream.rng = np.random.default_rng(0)
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         found = [(*each.learner.gradient(batch, 0)[:3], each.learner.gradient.flat) for each in (cpu, cuda)]
     torch.testing.assert_close(*found, rtol=1e-3, atol=1e-4, check_device=False)
