@@ -4,6 +4,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constr
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal
 # pip would compile on one core. Some packages ship files for newer Pythons, which fail harmlessly.
 COMPILE := $(BIN)/python -m compileall -qq -j0 -x '/tests/' .venv/lib dqn_runner 2>/dev/null || true
+RELEASE := c1ea074
 RESOLUTION_oldest := lowest-direct
 RESOLUTION_newest := highest
 CORE_TESTS := $(addprefix tests/,agents config formats kernels learning networks replay storage training)
@@ -32,8 +33,8 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: .venv/.bench .venv/.rejax
-	$(BIN)/python -m benchmarks.speed $(ARGS)
+bench: .venv/.bench .venv/.rejax .venv/$(RELEASE)
+	$(BIN)/python -m benchmarks.speed --release .venv/$(RELEASE) $(ARGS)
 
 gpu-check: .venv/.dev .venv/.bench
 	$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("PyTorch sees no CUDA device.")'
@@ -60,6 +61,10 @@ $(BIN)/python:
 	$(INSTALL) --editable '.[$*]'
 	$(COMPILE)
 	touch $@ .venv/.run
+
+.venv/$(RELEASE): | $(BIN)/python
+	git archive --prefix=$(RELEASE)/ $(RELEASE) dqn_runner conf | tar -x -C .venv
+	mv $@/conf $@/dqn_runner/conf
 
 # Gymnax asks for an older JAX and Gymnasium than it needs, so Rejax has an environment of its own.
 .venv/.rejax: | $(BIN)/python

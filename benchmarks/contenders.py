@@ -24,6 +24,12 @@ def dqn_runner(workload: Workload, options: str = "") -> tuple[float, int]:
     return summary["train_seconds"], summary["updates"]
 
 
+def release(workload: Workload, options: str, folder: str) -> tuple[float, int]:
+    """An earlier dqn-runner, unpacked in `folder`."""
+    sys.path.insert(0, folder)
+    return dqn_runner(workload, options)
+
+
 def rejax(workload: Workload, capacity: int) -> tuple[float, int]:
     """Its whole loop and its own CartPole, compiled by JAX. It updates after each step of its envs, so it gets four."""
     import jax

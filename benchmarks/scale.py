@@ -19,6 +19,7 @@ def _trainer(workload: Workload, capacity: int, buffer: str, cleanup: ExitStack)
     import torch
 
     from dqn_runner import build
+    from dqn_runner.envs.timesteps import TimeSteps
     from dqn_runner.learning.device import configured, pick_threads
     from dqn_runner.run.configure import compose
 
@@ -26,16 +27,17 @@ def _trainer(workload: Workload, capacity: int, buffer: str, cleanup: ExitStack)
         [*workload.overrides(), f"buffer={buffer}", f"buffer.capacity={capacity}", "agent.learning_starts=0"]
     )
     pool, device = build.build_pool(config, 0, cleanup), torch.device("cpu")
-    cleanup.enter_context(configured(device, pick_threads(config, pool.spec), False))
+    cleanup.enter_context(configured(device, pick_threads(config, pool.spec, device), False))
     trainer = build.build_loop(config, 0, pool, device, cleanup)
     trainer.start()
     rng, played = np.random.default_rng(0), []
-    while len(played) < 2000 or played[-1][1].episode is None:
-        action = int(rng.integers(pool.spec.num_actions))
-        played.append((action, pool.step([action])[0]))
+    while len(played) < 2000 or not played[-1].episodes:
+        steps = pool.step([rng.integers(pool.spec.num_actions)])
+        played.append(TimeSteps(pool.spec, 1, bytearray(steps.events.base)))
+        played[-1].episodes = steps.episodes
     before = psutil.Process().memory_info().rss
-    for action, step in islice(cycle(played), capacity):
-        trainer.learner.memory.add(0, action, step)
+    for steps in islice(cycle(played), capacity):
+        trainer.learner.memory.add(steps)
     return trainer, psutil.Process().memory_info().rss - before
 
 

@@ -1,9 +1,9 @@
 """Steps/s beside Rejax, Stable-Baselines3 and Tianshou, and what each option costs. Run it on an idle machine.
 
-    python -m benchmarks.speed [--rounds N] [--rejax PYTHON] [PART...]
+    python -m benchmarks.speed [--rounds N] [--rejax PYTHON] [--release FOLDER] [PART...]
 
-The parts are small, pqn, wide, atari, scale and startup. The contenders take turns, each run in a new process, and each
-is checked to have made every gradient step.
+The parts are small, pqn, wide, atari, host, scale and startup. The contenders take turns, each run in a new process,
+and each is checked to have made every gradient step.
 """
 
 import argparse
@@ -24,6 +24,7 @@ NAMES = {
     "rejax_full": "Rejax with a replay as large",
     "stable_baselines3": "SB3",
     "tianshou": "Tianshou",
+    "release": "The last release",
 }
 REJAX_CAPACITY = 10_000  # its steps cost in proportion to its replay's size, so it is also timed with a small one
 SHORTER = 5  # the slow peers run this share of the steps, which is still seconds
@@ -39,19 +40,25 @@ class Run(NamedTuple):
         """Its steps a second, and the seconds that it spent on all but training."""
         work = json.dumps(asdict(self.workload)), json.dumps(self.arguments)
         started = time.perf_counter()
-        command = [self.python, "-m", "benchmarks.contenders", self.library, *work]
-        done = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[1])
-        if done.returncode:
-            raise SystemExit(f"{self.library} failed:\n{done.stderr}")
-        seconds, updates = json.loads(done.stdout.splitlines()[-1])
+        seconds, updates = answer_of(self.python, "benchmarks.contenders", self.library, *work)
         if updates != self.workload.gradient_steps:
             raise SystemExit(f"{self.library} made {updates} gradient steps, not {self.workload.gradient_steps}")
         return self.workload.steps / seconds, time.perf_counter() - started - seconds
 
 
-def peer_runs(peer: str, row: Row, rejax: str) -> list[Run]:
+def answer_of(python: str, module: str, *arguments: str) -> Any:
+    command = [python, "-m", module, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[1])
+    if done.returncode:
+        raise SystemExit(f"{' '.join(command)} failed:\n{done.stderr}")
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def peer_runs(peer: str, row: Row, rejax: str, release: str | None) -> list[Run]:
     """With several cores, a peer runs once for each thread count."""
-    workload = row.workload
+    workload = replace(row.workload, vectorized=False)
+    if peer == "release":
+        return [Run(peer, workload, (row.options, release))]
     if peer == "rejax":
         return [Run(peer, workload, (REJAX_CAPACITY,), rejax)]
     if peer == "rejax_full":
@@ -65,11 +72,13 @@ def spread(values: list[float], style: str = "{:,.0f}") -> str:
     return f"{style.format(median(values))} ({style.format(min(values))} to {style.format(max(values))})"
 
 
-def compare(rows: list[Row], rounds: int, rejax: str) -> None:
+def compare(rows: list[Row], rounds: int, rejax: str, release: str | None) -> None:
     table = {}
     for row in rows:
+        if release and not row.workload.vectorized:
+            row = replace(row, peers=("release", *row.peers))
         ours = Run("dqn_runner", row.workload, (row.options,))
-        table[row] = ours, [peer_runs(peer, row, rejax) for peer in row.peers]
+        table[row] = ours, [peer_runs(peer, row, rejax, release) for peer in row.peers]
     runs = dict.fromkeys(run for ours, peers in table.values() for group in [[ours], *peers] for run in group)
     rates, start_ups = ({run: [] for run in runs} for _ in range(2))
     for _ in range(rounds):
@@ -87,6 +96,15 @@ def compare(rows: list[Row], rounds: int, rejax: str) -> None:
             print("|", " | ".join([*cells, waits]), "|", flush=True)
 
 
+def host(rounds: int, release: str | None) -> None:
+    folders = {"dqn-runner": (), **({NAMES["release"]: (release,)} if release else {})}
+    found = [[answer_of(sys.executable, "benchmarks.host", *each) for each in folders.values()] for _ in range(rounds)]
+    print("\nBreakout, 64 envs in workers, no updates: the learner's CPU time for each step; steps a second")
+    for name, answers in zip(folders, zip(*found, strict=True), strict=True):
+        costs, rates = map(list, zip(*answers, strict=True))
+        print(f"  {name:20} {spread(costs, '{:.1f}')} µs; {spread(rates)}", flush=True)
+
+
 def startup(rounds: int) -> None:
     print("\nSeconds to answer: median (range)")
     for argument in ("--help", "optimizer.lrr=1"):
@@ -99,11 +117,12 @@ def startup(rounds: int) -> None:
 
 
 def main() -> None:
-    parts = [*PARTS, "scale", "startup"]
+    parts = [*PARTS, "host", "scale", "startup"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", help="all of them, if none is named")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--rejax", default=".venv/rejax/bin/python", help="the Python that has Rejax")
+    parser.add_argument("--release", help="a folder with an earlier dqn-runner, to stand beside too")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(parts):
         parser.error(f"no part is called {', '.join(sorted(unknown))}")
@@ -111,13 +130,15 @@ def main() -> None:
     for part in arguments.parts or parts:
         if part == "startup":
             startup(arguments.rounds)
+        elif part == "host":
+            host(arguments.rounds, arguments.release)
         elif part == "scale":
             from benchmarks import scale
 
             for workload in (SMALL, ATARI):
                 print(scale.measure(workload, arguments.rounds), flush=True)
         else:
-            compare(PARTS[part], arguments.rounds, arguments.rejax)
+            compare(PARTS[part], arguments.rounds, arguments.rejax, arguments.release)
 
 
 if __name__ == "__main__":

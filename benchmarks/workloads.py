@@ -18,6 +18,7 @@ class Workload:
     steps: int = 65_536
     layer_norm: bool = False
     rollouts: bool = False  # PQN: 32 envs x 64 steps, 4 epochs x 16 minibatches
+    vectorized: bool = False  # on Gymnasium's own vector env
     cores: int = 1
 
     @property
@@ -42,6 +43,7 @@ class Workload:
                 f"agent.learning_starts={self.warm_up} agent.train_every={self.train_every} "
                 f"agent.updates={self.updates} agent.target_every={TARGET_EVERY} "
             )
+        common += "env.vectorized=true " * self.vectorized
         if "preset=" not in options:
             common += "network.dueling=false " + "agent.double=false " * (not self.rollouts and "munch" not in options)
             common += "agent.loss=huber " * (not self.rollouts and "c51" not in options and "qr" not in options)
@@ -79,7 +81,10 @@ PARTS = {
         Row("A loss of one's own", replace(SMALL, steps=32_768), "agent._target_=benchmarks.own_loss.Conservative"),
         Row("`compile=false`", replace(SMALL, steps=8192), "compile=false"),
     ],
-    "pqn": [Row("`agent=pqn`", PQN, "", ("rejax",))],
+    "pqn": [
+        Row("`agent=pqn`, on the vector CartPole", replace(PQN, vectorized=True), "", ("rejax",)),
+        Row("`agent=pqn`, on single envs", PQN, "", ("rejax",)),
+    ],
     "wide": [Row("MLP 256-256, 128 updates every 256 steps", WIDE, "")],
     "atari": [Row("Breakout, Nature network, batch 32, two cores", ATARI, "")],
 }

@@ -19,10 +19,10 @@ seed: 0
 total_steps: ${tuned:100000}
 num_envs: ${tuned:1}
 device: auto              # auto (CUDA; else MPS for images; else CPU), cpu, cuda, cuda:N or mps
-threads: auto             # auto: one for small networks, else every core
-compile: auto             # auto: compiled kernels on the CPU; true: torch.compile where they end; false: plain PyTorch
+threads: auto             # auto: one, or for screens on a CPU every core, up to 8
+compile: auto             # auto: kernels on a CPU, graphs on CUDA; true: torch.compile as well; false: plain PyTorch
 amp: ${tuned:false}       # bfloat16 mixed precision; auto: where the hardware has it
-overlap: auto             # step the envs during updates, and act one round of them late; auto: on screens, on a CPU
+overlap: auto             # step the envs during updates, and act a little late; auto: on CUDA, and for screens on a CPU
 deterministic: false      # exact resume on CUDA, at some cost in speed
 run_dir: null             # null: a new folder under outputs/
 resume: null              # a run folder, one of its checkpoints, or a sweep folder
@@ -43,6 +43,7 @@ env:
   read_as: {}             # how a Box is read: vector, image, pixels or codes, for all fields or by name. Else: auto
   check_bounds: true      # stop at an observation far outside its space; false: only warn
   given: false            # true: it is the function given to train(env=...), and the id is only its name
+  vectorized: false       # use the id's own vector env, from its vector_entry_point
   legacy: false           # the id belongs to the old gym package
   episodic: false         # the env keeps nothing between episodes, so a resume replays only the open one
   frame_stack: ${tuned:1}
@@ -70,6 +71,7 @@ buffer:
   capacity: ${tuned:100000}  # observations held, over all envs
   n_step: ${tuned:1}      # rewards before a bootstrap. auto: 3 with cut, unless a buffer option needs another
   cut: false              # a return stops before a random action, as in Watkins's Q(lambda)
+  device: auto            # where updates read the frames from: cpu or cuda. auto: the run's GPU, if they fit
   preload: null           # a trace file, a folder of them, or a local Minari dataset
   priority:               # buffer=prioritized
     alpha: ${tuned:0.6}

@@ -1,6 +1,7 @@
 """Training from Python. `dqn-run` goes through the same steps."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from omegaconf import DictConfig
@@ -35,9 +36,9 @@ def train(
     """Train one run, or continue the one that `resume` names, and return its summary.
 
     `config` is a list of overrides as `dqn-run` takes them, a nested dict of what differs from the defaults, a config
-    composed with Hydra, or a run's `config.yaml` as a mapping. `env` is a function that returns a new env, in place of
-    `env.id`. `callbacks` come after those that the config names. Raises `InputError` for a bad config, `RunError` for a
-    failure while running, and `Interrupted` once a signal has stopped and saved the run.
+    composed with Hydra, or a run's `config.yaml` as a mapping. `env` is a function that returns a new env or vector
+    env, in place of `env.id`. `callbacks` come after those that the config names. Raises `InputError` for a bad config,
+    `RunError` for a failure while running, and `Interrupted` once a signal has stopped and saved the run.
     """
     from dqn_runner.envs import given
 
@@ -45,6 +46,7 @@ def train(
         raise InputError(f"train takes a list of overrides, as in train({config.split()}).")
     with given.offering(env):
         overrides: list[Override] = []
+        reconfigure = None
         if isinstance(config, Config) or (isinstance(config, Mapping) and is_whole(config)):
             whole = checked_against_saved(config if isinstance(config, Config) else given_config(config))
         else:
@@ -53,11 +55,25 @@ def train(
             _warn_of_hydras(overrides)
             implied = _implied_by_function(overrides) if env and not resume_path(overrides) else []
             whole = configure(Library(), [*implied, *overrides])
+            if "num_envs" not in {override.key for override in overrides}:
+                reconfigure = partial(_with_num_envs, [*implied, *overrides])
         if env and not whole.resume:
-            name = given.name_of(env, whole.env.kwargs) if whole.env.id == _UNNAMED else whole.env.id
-            whole = whole.model_copy(update={"env": whole.env.model_copy(update={"id": name, "given": True})})
+            name, size = given.try_out(env, whole.env.kwargs, whole.num_envs)
+            if reconfigure and size not in (None, whole.num_envs):
+                whole = reconfigure(size)
+            found = {
+                "given": True,
+                **({"vectorized": True} if size else {}),
+                **({"id": name} if whole.env.id == _UNNAMED else {}),
+            }
+            whole = whole.model_copy(update={"env": whole.env.model_copy(update=found)})
         given.check_expected(whole.env, env)
         return start(whole, overrides, callbacks=callbacks, quiet=quiet)
+
+
+def _with_num_envs(overrides: Sequence[Override], size: int | None) -> Config:
+    """A vector env that has a size of its own sets the run's."""
+    return configure(Library(), [*overrides, *parse([f"num_envs={size}"])])
 
 
 def _implied_by_function(overrides: Sequence[Override]) -> list[Override]:

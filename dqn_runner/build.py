@@ -5,33 +5,36 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
+from typing import Any
 
 import torch
 from torch import nn
 
 from dqn_runner.agents.dqn import DQN
+from dqn_runner.backends import Backend
 from dqn_runner.base.agent import Agent, defined_in
 from dqn_runner.base.stream import Stream
 from dqn_runner.config.schema import Config, NetworkConfig
+from dqn_runner.envs.base import Pool
+from dqn_runner.envs.codec import tokenize
 from dqn_runner.envs.goals import GoalFunctions
 from dqn_runner.envs.make import is_atari
-from dqn_runner.envs.pool import EnvPool
-from dqn_runner.envs.spaces import tokenize
+from dqn_runner.envs.opening import open_pool
 from dqn_runner.envs.spec import MISSION, Spec
 from dqn_runner.errors import InputError, caution
 from dqn_runner.kernels.agents import readout
-from dqn_runner.kernels.paths import Path
 from dqn_runner.learning.actors import Actor, ParameterNoiseActor, SamplingActor
 from dqn_runner.learning.collector import Collector
 from dqn_runner.learning.describer import LearnedDescriber
 from dqn_runner.learning.device import has_screens
+from dqn_runner.learning.frames import place_frames
 from dqn_runner.learning.health import Health
 from dqn_runner.learning.learners import Learner, ReplayLearner, RolloutLearner
 from dqn_runner.learning.loop import Loop
 from dqn_runner.learning.methods import has_built_in_values, make_agent, outputs_values
 from dqn_runner.learning.mistakes import check_values, naming_own_classes
 from dqn_runner.learning.overlap import OverlappedLearner
-from dqn_runner.learning.schedules import epsilon_schedule
+from dqn_runner.learning.schedules import epsilon_schedule, ladder
 from dqn_runner.learning.statistics import InputStatistics
 from dqn_runner.learning.units import ValueUnit
 from dqn_runner.learning.values import Values
@@ -52,9 +55,9 @@ from dqn_runner.system.targets import cannot_build, locate
 CPU = torch.device("cpu")
 
 
-def build_pool(config: Config, seed: int, cleanup: ExitStack) -> EnvPool:
+def build_pool(config: Config, seed: int, cleanup: ExitStack) -> Pool:
     seed_globals(derive_seed(seed, "envs"))  # for envs that draw from the process-wide streams
-    pool = EnvPool(config.env, config.num_envs, derive_seed(seed, "envs"))
+    pool = open_pool(config.env, config.num_envs, derive_seed(seed, "envs"))
     cleanup.callback(pool.close)
     return pool
 
@@ -62,43 +65,45 @@ def build_pool(config: Config, seed: int, cleanup: ExitStack) -> EnvPool:
 def build_loop(
     config: Config,
     seed: int,
-    pool: EnvPool,
+    pool: Pool,
     device: torch.device,
     cleanup: ExitStack,
     initialize: Callable[[Network], None] | None = None,
+    worker: int = 0,
 ) -> Loop:
     """`initialize` may replace the network's first weights, before anything copies them."""
     seed_globals(derive_seed(seed, "network"))
     agent = make_agent(config.agent)
     network = build_network(config, pool.spec, agent, device)
     _try_out(agent, network, pool.spec)
-    path = Path.choose(config, pool.spec, agent, network)
-    path.adapt(network)
+    backend = Backend.choose(config, pool.spec, agent, network)
+    backend.adapt(network)
     if initialize:
         initialize(network)
     target = _copy_as_target(network) if agent.uses_target_network else network
-    acting = _copy_for_acting(network) if overlaps(config, pool.spec, agent, device) else network
+    overlapping, on_cuda = overlaps(config, pool.spec, agent, device), device.type == "cuda"
+    acting = _copy_for_acting(network) if overlapping and not on_cuda else network
     weights, target_weights = Weights(network), None if target is network else Weights(target)
     acting_weights = weights if acting is network else Weights(acting)
-    actor = _build_actor(config, seed, pool.spec, path, acting, acting_weights)
+    actor = _build_actor(config, seed, pool.spec, backend, acting, acting_weights, worker)
     memory = _build_memory(config, seed, pool, agent, network, cleanup)
-    if config.buffer.cut and isinstance(memory, Replay):
-        actor.on_random = memory.store.mark_random
-    gradient = path.gradient(network, weights, target, target_weights)
-    path.warm_up(gradient, actor.values)
+    rewritten = memory.hindsight.field if isinstance(memory, Replay) and memory.hindsight else None
+    frames = place_frames(config.buffer.device, memory.store, rewritten, device)
+    gradient = backend.gradient(network, weights, target, target_weights, frames)
+    backend.warm_up(gradient, actor.values)
     streams = _seeded_streams(seed, agent, network, acting)
 
     heads = [each.head for each in dict.fromkeys([network, target]) if isinstance(each.head, LinearHead)]
     unit = ValueUnit(heads) if heads and heads[0].unit is not None else None
-    parts = config.agent, weights, target_weights, gradient, path.optimizer(weights, gradient), unit
+    parts = config.agent, weights, target_weights, backend.updater(weights, gradient), unit, frames
     learner: Learner
     beside = None
     if isinstance(memory, Rollout):
         learner = RolloutLearner(memory, agent, stream(seed, "minibatches"), *parts)
     elif acting is network:
-        learner = ReplayLearner(memory, *parts)
+        learner = ReplayLearner(memory, *parts, late=overlapping)
     else:
-        beside = cleanup.enter_context(ThreadPoolExecutor(1)) if _can_run_beside(config, path) else None
+        beside = cleanup.enter_context(ThreadPoolExecutor(1)) if _can_run_beside(config, backend) else None
         learner = OverlappedLearner(acting_weights, beside, memory, *parts)
     preloading = None
     if config.buffer.preload and isinstance(memory, Replay):
@@ -108,28 +113,32 @@ def build_loop(
     statistics = InputStatistics(network)
     if config.network.normalize is True and not statistics.inputs:
         caution(f"network.normalize has no effect: it standardises vectors, and {config.env.id} observes none.")
-    collector = Collector(pool, actor, memory, statistics if statistics.inputs else None, Health(config, agent, actor))
-    overlap = "; the envs step beside the updates" if beside else ""
-    return Loop(collector, learner, network, streams, preloading, f"{path}{overlap}")
+    health = Health(config, agent, actor, memory.store)
+    collector = Collector(pool, actor, memory, statistics if statistics.inputs else None, health)
+    acts_ahead = overlapping and on_cuda
+    overlap = "; the envs step beside the updates" if beside or acts_ahead else ""
+    return Loop(collector, learner, network, streams, preloading, f"{backend}{overlap}", acts_ahead)
 
 
 def overlaps(config: Config, spec: Spec, agent: Agent, device: torch.device) -> bool:
-    """`auto` does not depend on the path or on the cores, so that neither changes what a run learns from."""
+    """`auto` does not depend on the back end or on the cores, so that neither changes what a run learns from."""
     if config.overlap != "auto":
         return config.overlap
+    if device.type == "cuda":
+        return not (agent.uses_rollouts and agent.samples_actions)  # a policy gradient needs its newest weights' steps
     alone = config.distributed.name == "none" and device.type == "cpu"
     return alone and has_screens(spec) and not (agent.uses_rollouts or config.buffer.recurrent)
 
 
-def _can_run_beside(config: Config, path: Path) -> bool:
+def _can_run_beside(config: Config, backend: Backend) -> bool:
     """Whether the two threads would share nothing. Users' code on both sides might, if only a global random stream."""
-    agent, env = path.agent, config.env
-    shared = config.network.standardises and any(field.kind == "vector" for field in path.spec.fields)
-    acts_as_built_in = path.has_whole_network and readout(agent) and defined_in(agent, "draw_attitude") is Agent
+    agent, env = backend.agent, config.env
+    shared = config.network.standardises and any(field.kind == "vector" for field in backend.spec.fields)
+    acts_as_built_in = backend.has_whole_network and readout(agent) and defined_in(agent, "draw_attitude") is Agent
     plays_as_built_in = acts_as_built_in and is_atari(env) and not (env.wrappers or env.train_wrappers)
     learns_as_built_in = config.agent.target is None and config.network.target is None
-    pays = path.has_whole_network or config.overlap is True  # PyTorch's layers have a use for every thread
-    safe = bool(learns_as_built_in or plays_as_built_in) and not (shared or path.compiled)
+    pays = backend.has_whole_network or config.overlap is True  # PyTorch's layers have a use for every thread
+    safe = bool(learns_as_built_in or plays_as_built_in) and not (shared or backend.compiled)
     return safe and pays and torch.get_num_threads() > 1
 
 
@@ -178,10 +187,10 @@ def _own_encoder(settings: NetworkConfig, spec: Spec) -> CustomEncoder:
 
 
 def build_values(config: Config, spec: Spec, agent: Agent, network: Network) -> Values:
-    return Path.choose(config, spec, agent, network).values(network, Weights(network))
+    return Backend.choose(config, spec, agent, network).values(network, Weights(network))
 
 
-def replay_bytes(config: Config, pool: EnvPool, network: Network) -> float:
+def replay_bytes(config: Config, pool: Pool, network: Network) -> float:
     """The size of the full replay. One that cannot work here is refused."""
     per_row = row_bytes(config.buffer, pool.spec, pool.frame(0), network.state_size)
     check_capacity(config, pool.spec, per_row)
@@ -220,7 +229,7 @@ def _copy_for_acting(network: Network) -> Network:
 
 
 def _build_memory(
-    config: Config, seed: int, pool: EnvPool, agent: Agent, network: Network, cleanup: ExitStack
+    config: Config, seed: int, pool: Pool, agent: Agent, network: Network, cleanup: ExitStack
 ) -> Replay | Rollout:
     check_batch(config, pool.spec, agent.uses_rollouts)
     if agent.uses_rollouts:
@@ -231,12 +240,18 @@ def _build_memory(
     return Replay(config.buffer, pool.spec, config.num_envs, config.agent.gamma, rng, network.state_size, hindsight)
 
 
-def _build_actor(config: Config, seed: int, spec: Spec, path: Path, network: Network, weights: Weights) -> Actor:
-    agent, shape = path.agent, (config.num_envs, spec.num_actions, network.state_size)
-    common = epsilon_schedule(config.exploration, spec.is_finite), shape, stream(seed, "exploration")
+def _build_actor(
+    config: Config, seed: int, spec: Spec, backend: Backend, network: Network, weights: Weights, worker: int
+) -> Actor:
+    agent, shape = backend.agent, (config.num_envs, spec.num_actions, network.state_size)
+    epsilon: Callable[[int], Any] = epsilon_schedule(config.exploration, spec.is_finite)
+    if config.exploration.name == "ladder":  # on Ray, one ladder runs through all workers' envs
+        rungs = ladder(config.exploration, config.distributed.workers * config.num_envs).reshape(-1, config.num_envs)
+        epsilon = lambda step: rungs[worker]  # noqa: E731
+    common = epsilon, shape, stream(seed, "exploration")
     if config.exploration.name == "param_noise":
-        return ParameterNoiseActor(agent, path.values, *common, network, weights, config.exploration)
-    return (SamplingActor if agent.samples_actions else Actor)(agent, path.values(network, weights), *common)
+        return ParameterNoiseActor(agent, backend.values, *common, network, weights, config.exploration)
+    return (SamplingActor if agent.samples_actions else Actor)(agent, backend.values(network, weights), *common)
 
 
 def _build_hindsight(config: Config, seed: int, spec: Spec, cleanup: ExitStack) -> Callable[[Store], Hindsight] | None:

@@ -17,6 +17,7 @@ class Recorded:
     rewards: list = field(default_factory=list)
     terminals: list = field(default_factory=list)
     states: list = field(default_factory=list)
+    cuts: list = field(default_factory=list)  # whether each action was random
     over: bool = False
     fulfilled: np.ndarray | None = None
 
@@ -60,11 +61,12 @@ class Oracle:
         }[strategy]
         return [time for time in times if episode.offset + time >= self.made(episode.env) - self.ring]
 
-    def steps(self, start, rewards, terminals):
+    def steps(self, start, rewards, terminals, cuts=None):
         """For each step of a window: its time, its return, its discount and the time it bootstraps from."""
         found = []
         for t in range(start, min(start + self.length, len(rewards))):
             times = list(range(t, min(t + self.n, len(rewards))))
+            times = [time for time in times if not (cuts and any(cuts[t + 1 : time + 1]))]
             ends = [time for time in times if terminals[time]]
             times = [time for time in times if not ends or time <= ends[0]]
             total = sum(self.gamma ** (time - t) * rewards[time] for time in times)

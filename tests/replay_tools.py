@@ -1,9 +1,10 @@
 """Replays built and filled by hand."""
 
 import numpy as np
+from step_tools import Step, arrays
 
 from dqn_runner.config.schema import BufferConfig
-from dqn_runner.envs.spec import Episode, Field, Spec, Step
+from dqn_runner.envs.spec import Episode, Field, Spec
 from dqn_runner.replay.buffer import Replay
 
 
@@ -41,12 +42,16 @@ def frame(**values):
 def play(replay, frames, rewards=None, end="truncated", info=None):
     """Add one episode. `end` is terminated, truncated, or None to leave it open. A number is a frame of `x`."""
     frames = [each if isinstance(each, dict) else frame(x=each) for each in frames]
-    replay.begin(0, frames[0])
+    replay.add(arrays(replay.store, begins={0: frames[0]}))
     for t, after in enumerate(frames[1:], 1):
         last = end is not None and t == len(frames) - 1
-        episode = Episode(0.0, t, end == "truncated", {}) if last else None
+        episode = Episode(0.0, t, end == "truncated", {}, None, (info or {}).get("hindsight_mission")) if last else None
         reward = rewards[t - 1] if rewards else 0.0
-        replay.add(0, 0, Step(after, reward, last and end == "terminated", (last and info) or {}, episode))
+        move(replay, Step(after, reward, last and end == "terminated", episode))
+
+
+def move(replay, step):
+    replay.add(arrays(replay.store, moves={0: (0, step)}))
 
 
 def rows_of(batch, name="x"):

@@ -10,8 +10,8 @@ import dqn_runner
 
 ROOT = Path(dqn_runner.__file__).parent
 LAYERS = """
-cli __init__ api sweeps run trackers export distributed evaluation build kernels learning traces networks replay extend
-agents base analysis envs storage config system errors
+cli __init__ api sweeps run trackers export distributed evaluation build backends graphs kernels learning
+traces networks replay extend agents base analysis envs storage config system errors
 """.split()  # noqa: SIM905
 FILES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): path
@@ -46,6 +46,7 @@ def test_no_modules_import_each_other():
         pytest.fail(" -> ".join(error.args[1]))
 
 
-def test_only_build_knows_the_kernels():
-    users = {module for module in FILES for other in imports(module) if other.startswith("kernels.")}
-    assert {module.partition(".")[0] for module in users} == {"build", "kernels"}
+@pytest.mark.parametrize("backend", ["kernels", "graphs"])
+def test_only_one_module_knows_a_back_end(backend):
+    users = {module for module in FILES for other in imports(module) if other.startswith(f"{backend}.")}
+    assert {module.partition(".")[0] for module in users} - {"build"} == {"backends", backend}

@@ -20,6 +20,7 @@ tuned:
     qr: {agent: {quantiles: 200}, adam: {lr: 5e-5, eps: 3.125e-4}}
     a2c: {num_envs: 16}
     laptop: {env: {parallel: true}}  # the emulator is most of the work
+    desktop: {env: {parallel: true}}
     iqn: {network: {hidden: []}, iqn: {quantiles: 64, samples: 64, width: 512}, adam: {lr: 5e-5, eps: 3.125e-4}}
     pqn:
       num_envs: 128

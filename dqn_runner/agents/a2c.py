@@ -15,6 +15,7 @@ class A2C(Agent):
         reward_scale: Positive = 1.0
 
     config: Settings
+    capturable = True
     adjustable_keys = ("entropy", "value_weight")
     unused_keys = ("loss",)
     on_policy = True

@@ -23,6 +23,7 @@ class C51(DQN):
         v_max: Real = 10.0
 
     config: Settings
+    capturable = True
     unused_keys = ("loss", "squash")
 
     def check_config(self, config: Config) -> None:

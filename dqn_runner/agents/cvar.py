@@ -19,6 +19,7 @@ class CVaR(Agent):
         quantiles: Quantiles = 32
 
     config: Settings
+    capturable = True
     adjustable_keys = ("alpha",)
     unused_keys = ("loss",)
 
@@ -31,8 +32,8 @@ class CVaR(Agent):
     def draw_attitude(self, rng: np.random.Generator) -> float:
         return 1 - rng.random()  # every level's target needs the actions that are best at the others
 
-    def training_values(self, outputs: Tensor, attitudes: np.ndarray) -> Tensor:
-        return at_level(_cvars(outputs), outputs.new_tensor(attitudes))
+    def training_values(self, outputs: Tensor, attitudes: np.ndarray | Tensor) -> Tensor:
+        return at_level(_cvars(outputs), torch.as_tensor(attitudes, dtype=outputs.dtype, device=outputs.device))
 
     def loss(self, batch: Transitions) -> Loss:
         count = self.config.quantiles

@@ -1,4 +1,7 @@
-"""DQN (Mnih et al., 2015) and Double DQN (van Hasselt et al., 2016)."""
+"""DQN (Mnih et al., 2015) and Double DQN (van Hasselt et al., 2016).
+
+On a CPU, a kernel in `kernels/losses.py` mirrors this loss: change the two together.
+"""
 
 from torch import Tensor, device
 from torch.nn import functional
@@ -15,6 +18,7 @@ class DQN(Agent):
         squash: bool = False
 
     config: Settings
+    capturable = True
     _target_scale: Scale | None = None
 
     def head_shape(self, num_actions: int) -> tuple[int, int]:

@@ -26,6 +26,7 @@ class IQN(DQN):
         kappa: Positive = 1.0
 
     config: Settings
+    capturable = True
     adjustable_keys = ("kappa", "samples")
     unused_keys = ("loss", "squash")
 

@@ -18,6 +18,7 @@ class Munchausen(DQN):
         clip: Annotated[Real, Field(le=0)] = -1.0
 
     config: Settings
+    capturable = True
     adjustable_keys = ("temperature", "alpha", "clip")
     unused_keys = ("double",)
 

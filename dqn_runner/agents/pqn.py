@@ -16,6 +16,7 @@ class PQN(DQN):
         minibatches: PositiveCount = 4
 
     config: Settings
+    capturable = True
     adjustable_keys = ("lam", "epochs", "minibatches")
     uses_rollouts = True
     uses_target_network = False

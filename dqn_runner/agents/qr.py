@@ -16,6 +16,7 @@ class QR(DQN):
         kappa: Positive = 1.0
 
     config: Settings
+    capturable = True
     adjustable_keys = ("kappa",)
     unused_keys = ("loss", "squash")
 

@@ -30,7 +30,7 @@ _NO_EFFECT = {
 }
 _SPEED_ONLY = {
     *("device", "threads", "compile", "overlap", "deterministic"),
-    *("log_every", "checkpoint", "env.parallel", "eval.video"),
+    *("log_every", "checkpoint", "env.parallel", "eval.video", "buffer.device"),
 }
 _READ_ONLY_BY = {
     "buffer.priority": {"prioritized"},
@@ -41,9 +41,11 @@ _READ_ONLY_BY = {
 # What a config from before these keys means by leaving them out:
 _ADDED = {
     **dict.fromkeys(("callbacks", "env.train_wrappers"), "[]"),
-    **dict.fromkeys(("env.legacy", "network.normalize", "network.scale_values", "buffer.cut"), "false"),
+    **dict.fromkeys(
+        ("env.legacy", "env.vectorized", "network.normalize", "network.scale_values", "buffer.cut"), "false"
+    ),
     **{"network.text": "gru", "exploration.fraction": "null", "exploration.finite_steps": "null"},
-    **{"env.actions": "null", "env.action_bins": "0", "env.read_as": "auto"},
+    **{"env.actions": "null", "env.action_bins": "0", "env.read_as": "auto", "buffer.device": "auto"},
 }
 _CHOICE_KEYS = {f"{group}.name": group for group in GROUPS}
 

@@ -2,7 +2,7 @@
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import ClassVar
 
@@ -27,6 +27,8 @@ class Agent(ABC):
 
     adjustable_keys: ClassVar[tuple[str, ...]] = ()  # its own keys that may change when a run is resumed
     unused_keys: ClassVar[tuple[str, ...]] = ()  # keys that its `loss` never reads: typing one gets a warning
+
+    capturable = False  # its methods are pure functions of tensors, so a CUDA graph may replay them. Never inherited
 
     on_policy = False  # True makes all three choices below as A2C does. Each can also be set by itself.
 
@@ -89,11 +91,17 @@ class Agent(ABC):
         """A number to keep for one training episode, such as a risk level or a member of an ensemble."""
         return 0.0
 
-    def training_values(self, outputs: Tensor, attitudes: np.ndarray) -> Tensor:
-        """The values that training episodes are greedy on, given each row's `draw_attitude`."""
+    def training_values(self, outputs: Tensor, attitudes: np.ndarray | Tensor) -> Tensor:
+        """The values that training episodes are greedy on, given each row's `draw_attitude`: in a graph, a tensor."""
         return self.q_values(outputs)
 
 
 def defined_in(agent: Agent, name: str) -> type:
     """The class that an agent takes a method or an attribute from."""
     return next(kind for kind in inspect.getmro(type(agent)) if name in vars(kind))
+
+
+def as_shipped(agent: Agent, methods: Iterable[str]) -> bool:
+    """A script may have patched a built-in class."""
+    found = (getattr(agent, name) for name in methods if hasattr(agent, name))
+    return all(getattr(each, "__globals__", {}).get("__name__", "").startswith("dqn_runner.") for each in found)

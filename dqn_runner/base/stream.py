@@ -2,7 +2,8 @@
 
 import itertools
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -31,11 +32,14 @@ class Stream:
     def normal(self, *shape: int, device: torch.device | None = None) -> Tensor:
         return self._draw("standard_normal", shape, device)
 
+    def numbers(self, method: str, shape: Sequence[int]) -> np.ndarray:
+        return getattr(self.rng, method)(tuple(shape), np.float32)
+
     def _draw(self, method: str, shape: Sequence[int], device: torch.device | None) -> Tensor:
         device = device or torch.device("cpu")
         if torch.compiler.is_compiling():
             return _draw_in_graph(self._key, method, shape, device)
-        return to_device(getattr(self.rng, method)(shape, np.float32), device)
+        return _SOURCES[-1](self, method, shape, device)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Stream":
         return self
@@ -48,11 +52,25 @@ def to_device(array: np.ndarray, device: torch.device) -> Tensor:
     return tensor if device.type == "cpu" else tensor.to(device)
 
 
+Source = Callable[[Stream, str, Sequence[int], torch.device], Tensor]
+_SOURCES: list[Source] = [lambda stream, method, shape, device: to_device(stream.numbers(method, shape), device)]
+
+
+@contextmanager
+def drawing_from(source: Source) -> Iterator[None]:
+    """Inside, every stream's tensors come from `source`. A CUDA graph takes its random numbers as inputs this way."""
+    _SOURCES.append(source)
+    try:
+        yield
+    finally:
+        _SOURCES.pop()
+
+
 # `torch.compile` traces no generator, so there a draw is an opaque operator. Claiming to change the key keeps the
 # draws in their order, and keeps two of one shape from being merged.
 @torch.library.custom_op("dqn_runner::draw", mutates_args=("key",), tags=(torch.Tag.cudagraph_unsafe,))
 def _draw_in_graph(key: Tensor, method: str, shape: Sequence[int], device: torch.device) -> Tensor:
-    return to_device(getattr(_STREAMS[int(key)].rng, method)(shape, np.float32), device).clone()
+    return _SOURCES[-1](_STREAMS[int(key)], method, shape, device).clone()
 
 
 @_draw_in_graph.register_fake

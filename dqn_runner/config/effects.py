@@ -9,7 +9,7 @@ from dqn_runner.config.schema import Config, EnvConfig
 Rule = tuple[tuple[str, ...], str]
 """Keys or sections that have no effect, and the end of a sentence that says why."""
 
-UNTIMED_EXPLORATION = ("constant", "noisy", "piecewise")  # these do not read `finite_steps`
+UNTIMED_EXPLORATION = ("constant", "ladder", "noisy", "piecewise")  # these do not read `finite_steps`
 _EPSILON = ("exploration.start", "exploration.end", "exploration.steps", "exploration.fraction")
 
 
@@ -58,6 +58,10 @@ def _idle(config: Config) -> Iterator[Rule]:
         yield ("exploration.finite_steps",), f"with exploration={exploration.name}"
     if exploration.name == "noisy":
         yield _EPSILON, "with exploration=noisy, which has no epsilon"
+    if exploration.name == "ladder":
+        yield _EPSILON[1:], "with exploration=ladder, where each env keeps its epsilon"
+    if config.env.vectorized:
+        yield ("env.episodic",), "with a vector env, whose episodes cannot be replayed one by one"
     if exploration.name == "constant":
         yield ("exploration.steps", "exploration.fraction"), "with exploration=constant"
     if exploration.name == "piecewise" and not follows_epsilon_keys(config):

@@ -18,7 +18,7 @@ CHANGEABLE = (
     *("overlap", "env.episodic", "env.check_bounds", "name", "tags", "own_keys", "tracker"),
     *("optimizer.lr", "optimizer.weight_decay", "optimizer.schedule", "optimizer.eps", "optimizer.betas"),
     *("optimizer.decay", "exploration.start", "exploration.end", "exploration.steps", "exploration.points"),
-    "exploration.finite_steps",
+    *("exploration.finite_steps", "exploration.spread", "buffer.device"),
     *("exploration.adapt_every", "agent.batch_size", "agent.learning_starts", "agent.train_every", "agent.updates"),
     *("agent.gamma", "agent.target_every", "agent.target_tau", "agent.double", "agent.loss", "agent.max_grad_norm"),
     *("agent.kappa", "agent.alpha", "agent.entropy", "agent.value_weight", "callbacks"),

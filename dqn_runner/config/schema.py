@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from dqn_runner.config import limits
 from dqn_runner.config.merging import merge_into
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def _not_a_flag(value: Any) -> Any:
@@ -75,6 +75,7 @@ class EnvConfig(Section):
     actions: Annotated[list[Any], Field(min_length=1, max_length=limits.ACTIONS)] | None = None
     action_bins: Annotated[Count, Field(le=limits.ACTIONS)] = 0
     given: bool = False
+    vectorized: bool = False
     legacy: bool = False
     episodic: bool = False
     # A config that lacks these two was saved by version 1, and goes on as it began.
@@ -138,6 +139,7 @@ class BufferConfig(Section):
     describer: DescriberConfig
     sequence: SequenceConfig
     cut: bool = False
+    device: Literal["auto", "cpu", "cuda"] = "auto"
     prioritized: bool = False
     nstep: bool = False
     her: bool = False
@@ -172,7 +174,7 @@ class OptimizerConfig(Section):
 
 
 class ExplorationConfig(Section):
-    name: Literal["linear", "piecewise", "exponential", "constant", "noisy", "param_noise"]
+    name: Literal["linear", "piecewise", "exponential", "constant", "noisy", "param_noise", "ladder"]
     start: Share
     end: Share
     steps: Count
@@ -181,6 +183,7 @@ class ExplorationConfig(Section):
     points: list[tuple[Count, Share]] = Field(default_factory=list)
     sigma: Positive = 0.5
     adapt_every: PositiveCount = 50
+    spread: NonNegative = 7.0
 
 
 class AgentConfig(Pluggable):
@@ -310,4 +313,5 @@ class Config(Section):
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data that validates back to this config, without the keys of options that were not chosen."""
-        return {"format_version": FORMAT_VERSION, **self.model_dump(mode="json", by_alias=True, exclude_unset=True)}
+        data = self.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude={"format_version"})
+        return {"format_version": FORMAT_VERSION, **data}

@@ -69,6 +69,8 @@ def validate(config: DictConfig | Mapping[str, Any], own_options: Collection[str
             _check_tuning(f"{group}.tuned", raw[group]["tuned"], tunable, chosen)
 
     data = resolve(raw, [key for key in raw if key != "hydra"])
+    if isinstance(version, int):
+        data["format_version"] = FORMAT_VERSION  # the schema's defaults are what an older one meant by a missing key
     for group in TUNERS:
         data[group].pop("tuned", None)
     data["agent"].pop(BASE, None)

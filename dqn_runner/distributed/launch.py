@@ -9,7 +9,7 @@ from dqn_runner.distributed import plan
 from dqn_runner.distributed.cluster import Cluster, import_ray
 from dqn_runner.distributed.ray_workers import RayWorkers
 from dqn_runner.distributed.server import Server
-from dqn_runner.envs.pool import EnvPool
+from dqn_runner.envs.base import Pool
 from dqn_runner.errors import InputError
 from dqn_runner.learning.methods import make_agent
 from dqn_runner.networks.network import Network
@@ -20,7 +20,7 @@ from dqn_runner.system.seeding import derive_seed, seed_globals
 PROCESS_BYTES = 250e6  # the least that a worker takes, with PyTorch loaded
 
 
-def first_network(config: Config, pool: EnvPool, initialize: Callable[[Network], None] | None) -> Network:
+def first_network(config: Config, pool: Pool, initialize: Callable[[Network], None] | None) -> Network:
     """The plain run's first weights, on the CPU. It makes the checks that need no Ray."""
     import_ray(config.distributed.address)
     seed_globals(derive_seed(config.seed, "network"))
@@ -39,7 +39,7 @@ def first_network(config: Config, pool: EnvPool, initialize: Callable[[Network],
 
 
 def build_server(
-    config: Config, pool: EnvPool, network: Network, threads: int, display: Display, cleanup: ExitStack
+    config: Config, pool: Pool, network: Network, threads: int, display: Display, cleanup: ExitStack
 ) -> Server:
     """`threads` is what a plain run would use on this machine."""
     settings = config.distributed

@@ -40,6 +40,7 @@ class Report(NamedTuple):
     metrics: list[dict[str, float]]
     wrapper_states: dict[str, Any] | None = None  # from the first worker alone
     warnings: Sequence[str] = ()
+    backend: str | None = None
 
 
 def saved_buffers(network: torch.nn.Module) -> list[torch.Tensor]:

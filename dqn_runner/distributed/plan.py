@@ -1,7 +1,7 @@
 """What `distributed`'s keys come to for one config, and which of them cannot work together."""
 
 from dqn_runner.config.schema import Config
-from dqn_runner.envs.pool import EnvPool
+from dqn_runner.envs.base import Pool
 from dqn_runner.errors import InputError
 from dqn_runner.learning.methods import make_agent
 from dqn_runner.networks.network import Network
@@ -33,7 +33,7 @@ def check(config: Config) -> list[str]:
     return []
 
 
-def check_memory(config: Config, pool: EnvPool, network: Network, workers: int) -> None:
+def check_memory(config: Config, pool: Pool, network: Network, workers: int) -> None:
     """Refuse replays that would not fit on this machine, with `workers` on it."""
     if make_agent(config.agent).uses_rollouts:
         return
@@ -48,7 +48,9 @@ def server_config(config: Config) -> Config:
     """The server needs one env, for its spaces, and a cluster's GPUs may all be on other machines."""
     device = "auto" if config.device == "cuda" and config.distributed.address else config.device
     env = config.env.model_copy(update={"parallel": False})
-    return config.model_copy(update={"num_envs": 1, "env": env, "device": device})
+    return config.model_copy(
+        update={"num_envs": config.num_envs if env.vectorized else 1, "env": env, "device": device}
+    )
 
 
 def round_steps(config: Config) -> int:

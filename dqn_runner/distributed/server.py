@@ -53,6 +53,7 @@ class Server:
         self._busy: dict[int, Pull] = {}
         self.step = self.updates = self._dropped = 0
         self._returns = [deque[float](maxlen=RECENT) for _ in range(self._settings.workers)]
+        self.backend: str | None = None
         self._finished: list[Finished] = []
         self._wrapper_states: dict[str, Any] = {}
         # Since the last log:
@@ -129,6 +130,7 @@ class Server:
         self._finished += [ended._replace(step=self.step + ended.step) for ended in report.finished]
         self._returns[report.worker].extend(ended.episode.score for ended in report.finished)
         self._rows += report.metrics
+        self.backend = report.backend
         if report.wrapper_states is not None:
             self._wrapper_states = report.wrapper_states
         for warning in report.warnings:
@@ -157,12 +159,13 @@ class Server:
             "rows": list(self._rows),
             "staleness": list(self._staleness),
             "workers": workers,
+            "backend": self.backend,
             "wrapper_states": self._wrapper_states,
         }
         return state, segments
 
     def load(self, state: Mapping[str, Any], replay_folder: Path | None, progress: object = None) -> list[str]:
-        self._wrapper_states = state.get("wrapper_states", {})
+        self._wrapper_states, self.backend = state.get("wrapper_states", {}), state.get("backend")
         self.network.load_state_dict(state["network"])
         self._now = Pull(Snapshot.of(*self._network), 0, 0)
         self.step, self.updates, self._dropped = state["counts"]

@@ -47,9 +47,10 @@ class Worker:
         self._round_steps = plan.round_steps(config)
         self._log_every = config.log_every and max(1, config.log_every // config.distributed.workers)
         pool = build_pool(config, seed, self._cleanup)
-        device, threads = pick_device(config.device, pool.spec), pick_threads(config, pool.spec)
+        device = pick_device(config.device, pool.spec)
+        threads = pick_threads(config, pool.spec, device)
         self._cleanup.enter_context(configured(device, threads, config.deterministic, not config.buffer.recurrent))
-        self.trainer = build_loop(config, seed, pool, device, self._cleanup, initialize)
+        self.trainer = build_loop(config, seed, pool, device, self._cleanup, initialize, self._index)
         self._network = self.trainer.learner.weights, saved_buffers(self.trainer.network)
         if neighbours > 1:
             plan.check_memory(config, pool, self.trainer.network, neighbours)
@@ -78,7 +79,7 @@ class Worker:
         trained = Snapshot.of(*self._network)
         counts = trainer.step - before, trainer.updates - updates
         states = None if self._index else trainer.wrapper_states()
-        return Report(self._index, trained, *counts, finished, rows, states, warnings)
+        return Report(self._index, trained, *counts, finished, rows, states, warnings, trainer.backend)
 
     def save(self, replay_folder: Path | None) -> tuple[dict[str, Any], dict[str, str]]:
         state, segments = self.trainer.save(replay_folder)

@@ -20,13 +20,20 @@ _FIXED = {
     "repeat_action_probability": "Set env.sticky instead.",
     "max_episode_steps": "Set env.max_episode_steps instead.",
     "frameskip": f"A step is always {FRAMES_PER_STEP} frames; remove it.",
+    "noop_max": "Set env.noop_max instead.",
+    "reward_clipping": "Set env.clip_rewards instead.",
+    **dict.fromkeys(("episodic_life", "life_loss_info"), "Set env.life_loss instead."),
 }
 
 
-def make_atari(make: Callable[..., gym.Env], cfg: EnvConfig) -> gym.Env:
+def refuse_fixed_arguments(cfg: EnvConfig) -> None:
     for key, remedy in _FIXED.items():
         if key in cfg.kwargs:
             raise InputError(f"env.kwargs.{key} cannot be set for an Atari game. {remedy}")
+
+
+def make_atari(make: Callable[..., gym.Env], cfg: EnvConfig) -> gym.Env:
+    refuse_fixed_arguments(cfg)
     if cfg.kwargs.get("obs_type", "ram") != "ram":
         raise InputError(
             f"env.kwargs.obs_type can only be ram. Without it, an Atari game shows {SIZE}x{SIZE} grey screens."

@@ -27,11 +27,12 @@ class Bounds:
         self._brightest = {field.name: 0.0 for field, _ in self._boxes if field.kind == "image" and field.scale == 255}
 
     def check(self, obs: Any, early: bool = True) -> None:
+        """One observation, or a batch of them."""
         for field, box in self._boxes:
             value = obs
             for key in field.path:
                 value = value[key]
-            value = np.asarray(value).reshape(box.shape)
+            value = np.asarray(value).reshape(-1, *box.shape)
             if field.name in self._brightest:
                 self._brightest[field.name] = max(self._brightest[field.name], float(value.max()))
             if ((value < box.low) | (value > box.high)).any():
@@ -49,7 +50,7 @@ class Bounds:
         self._brightest = {}
 
     def _outside(self, name: str, box: spaces.Box, value: np.ndarray, widths: int) -> None:
-        low, high = box.low.astype(float).ravel(), box.high.astype(float).ravel()
+        low, high = (np.resize(bound.astype(float), value.shape) for bound in (box.low, box.high))
         excess, width = np.maximum(low - value, value - high), high - low
         far = excess > np.maximum(widths * width, 1e-6) if box.dtype.kind == "f" else excess > 0
         at = int((far if far.any() else excess).argmax())

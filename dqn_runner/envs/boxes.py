@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from dqn_runner.config import limits
 from dqn_runner.envs.actions import parts_of
-from dqn_runner.envs.layers import chain, is_a
+from dqn_runner.envs.layers import is_a, single_layers
 from dqn_runner.envs.spec import Field
 from dqn_runner.errors import InputError
 
@@ -28,7 +28,7 @@ class Box:
     """One leaf of an observation space, with what the env's inner layers tell of where it came from."""
 
     def __init__(self, name: str, space: spaces.Box, env: gym.Env) -> None:
-        self.name, self.space, self._layers = name, space, chain(env)
+        self.name, self.space, self._layers = name, space, single_layers(env)
         self.source = tuple(int(side) for side in space.shape)
         self.dtype = _STORED_AS.get(str(space.dtype), str(space.dtype))
         self.low, self.high = float(space.low.min()), float(space.high.max())

@@ -8,11 +8,12 @@ from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import SyncVectorEnv, VectorEnv
 
 from dqn_runner.config.schema import EnvConfig
 from dqn_runner.errors import InputError, brief
 
-EnvFunction = Callable[..., gym.Env]
+EnvFunction = Callable[..., gym.Env | VectorEnv]
 _OFFERED: list[EnvFunction | None] = [None]
 
 
@@ -40,7 +41,9 @@ def spec_of(cfg: EnvConfig) -> EnvSpec:
             f"This run's env, {cfg.id}, came from a function. Give it again, as in train(['resume=RUN'], env=FUNCTION) "
             "or load_policy(RUN, env=FUNCTION). dqn-eval takes a registered one in its place: env.id=my_module:Maze-v0"
         )
-    return EnvSpec("Given-v0", _Maker(function))
+    if cfg.vectorized:
+        return EnvSpec("Given-v0", vector_entry_point=_Maker(function, (VectorEnv,)))
+    return EnvSpec("Given-v0", _Maker(function, (gym.Env,)))
 
 
 def check_expected(cfg: EnvConfig, function: EnvFunction | None) -> None:
@@ -48,28 +51,31 @@ def check_expected(cfg: EnvConfig, function: EnvFunction | None) -> None:
         raise InputError(f"This run's env is the registered {cfg.id}, so env= would not be used. Leave it out.")
 
 
-def name_of(function: EnvFunction, kwargs: dict[str, Any]) -> str:
-    """What reports call the task: its id if it has one, else its class."""
+def try_out(function: EnvFunction, kwargs: dict[str, Any], num_envs: int) -> tuple[str, int | None]:
+    """What reports call the task (its id if it has one, else its class) and, if it is a vector env, its size."""
     try:
-        env = _Maker(function)(**kwargs)
+        env = _Maker(function, (gym.Env, VectorEnv))(num_envs, **kwargs)
     except InputError:
         raise
     except Exception as error:
         raise InputError(f"env= failed with env.kwargs={kwargs} ({brief(error)}). It must return a new env.") from error
     with closing(env):
-        return env.unwrapped.spec.id if env.unwrapped.spec else type(env.unwrapped).__name__
+        base = env.unwrapped.envs[0].unwrapped if isinstance(env.unwrapped, SyncVectorEnv) else env.unwrapped
+        return base.spec.id if base.spec else type(base).__name__, env.num_envs if isinstance(env, VectorEnv) else None
 
 
 @dataclass(frozen=True)
 class _Maker:
     function: EnvFunction
+    kinds: tuple[type, ...]  # what it may return
 
-    def __call__(self, **kwargs: Any) -> gym.Env:
-        asks = "render_mode" not in kwargs or "render_mode" in inspect.signature(self.function).parameters
-        mode = None if asks else kwargs.pop("render_mode")
-        env = self.function(**kwargs)
-        if not isinstance(env, gym.Env):
-            raise InputError(f"env= returned {type(env).__name__}. It must return a new gymnasium.Env.")
+    def __call__(self, size: int | None = None, /, **kwargs: Any) -> Any:
+        named = inspect.signature(self.function).parameters
+        mode = None if "render_mode" in named else kwargs.pop("render_mode", None)
+        env: Any = self.function(**({"num_envs": size} if size and "num_envs" in named else {}) | kwargs)
+        if not issubclass(type(env), self.kinds):
+            kinds = " or ".join("gymnasium.Env" if kind is gym.Env else "vector env" for kind in self.kinds)
+            raise InputError(f"env= returned {type(env).__name__}. It must return a new {kinds}.")
         bare = vars(env.unwrapped)
         if bare.get("_given_to_dqn_runner"):
             raise InputError(

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from dqn_runner.config.schema import EnvConfig
+from dqn_runner.envs.codec import Codec, decode
 from dqn_runner.envs.make import CannotOpen, Recipe
-from dqn_runner.envs.spaces import Codec, decode
 from dqn_runner.envs.spec import ACHIEVED_GOAL, DESIRED_GOAL, Spec
 from dqn_runner.errors import InputError, RunError, brief
 
@@ -29,7 +29,7 @@ class GoalFunctions:
             )
         self._id, self._fields = cfg.id, (achieved, desired)
         try:
-            self._env = Recipe.resolve(cfg, training=True).build().top
+            self._env = Recipe.resolve(cfg, training=True).build_single().top
         except CannotOpen as error:
             raise error.beside_another("buffer=her needs a second, for compute_reward. Leave it out.") from error
         try:
@@ -56,7 +56,8 @@ class GoalFunctions:
 
     def _samples(self, spec: Spec) -> tuple[np.ndarray, np.ndarray]:
         """A small batch, whose size no axis of a goal shares, and in which the first goal is reached."""
-        frame = Codec(spec).encode(*self._env.reset(seed=0), last=True)
+        obs, info = self._env.reset(seed=0)
+        frame = Codec(spec).encode(obs, info, last=True)
         rows = next(n for n in range(2, 100) if n not in self._fields[0].source_shape)
         achieved, desired = (np.stack([frame[field.name]] * rows) for field in self._fields)
         if achieved.shape == desired.shape:

@@ -21,24 +21,39 @@ _EPISODIC_WRAPPERS = {
     *("ResizeObservation", "ReshapeObservation", "RescaleObservation", "TimeAwareObservation", "ImgObsWrapper"),
     *("OneHotPartialObsWrapper", "RGBImgObsWrapper", "RGBImgPartialObsWrapper", "FullyObsWrapper", "FlatObsWrapper"),
     *("DictObservationSpaceWrapper", "ViewSizeWrapper", "DirectionObsWrapper", "SymbolicObsWrapper"),
+    "NumpyToTorch",
 }
 _LIBRARIES = ("gymnasium.wrappers.", "minigrid.wrappers")
-# All that these wrappers of those libraries carry, as they have no `state_dict`.
+# All that these wrappers of those libraries carry, as they have no `state_dict`. A vector one has other names.
 _ATTRIBUTES = {
     "NormalizeObservation": ("obs_rms.mean", "obs_rms.var", "obs_rms.count"),
-    "NormalizeReward": ("return_rms.mean", "return_rms.var", "return_rms.count", "discounted_reward"),
+    "NormalizeReward": (
+        "return_rms.mean",
+        "return_rms.var",
+        "return_rms.count",
+        "discounted_reward",
+        "accumulated_reward",
+        "_prev_dones",
+    ),
     "ActionBonus": ("counts",),
     "PositionBonus": ("counts",),
     "ReseedWrapper": ("seed_idx",),
 }
 
 
-def chain(env: gym.Env) -> list[Any]:
-    """The env's layers, outermost first."""
+def chain(env: Any) -> list[Any]:
+    """The env's layers, outermost first. Below the first env of a vector env come that one's."""
     layers: list[Any] = [env]
-    while isinstance(layers[-1], gym.Wrapper):
-        layers.append(layers[-1].env)
+    while (wraps := isinstance(layers[-1], gym.Wrapper | gym.vector.VectorWrapper)) or is_a(layers[-1], "FirstEnv"):
+        layers.append(layers[-1].env if wraps else layers[-1].vector_env)
     return layers
+
+
+def single_layers(env: gym.Env) -> list[Any]:
+    """Those that are no vector envs, with the layers of a `SyncVectorEnv`'s first env."""
+    layers = chain(env)
+    inner = chain(layers[-1].envs[0]) if isinstance(layers[-1], gym.vector.SyncVectorEnv) else []
+    return [layer for layer in layers if not isinstance(layer, gym.vector.VectorEnv)] + inner
 
 
 def is_a(value: object, class_name: str) -> bool:
@@ -58,6 +73,8 @@ class Layers:
         """Something may be carried that `state_dict` does not hold."""
         self.episodic = not (self.opaque or self._saving)
         """Nothing is carried."""
+        self.whole = _saves(layers[-1])
+        """The env itself has a `state_dict`."""
 
     def state_dict(self) -> list[Any]:
         return [plain_copy(layer.state_dict(), layer) for layer in self._saving]
@@ -118,6 +135,7 @@ class _Attributes:
 
     def __init__(self, layer: Any) -> None:
         self._layer, self._paths = layer, [path.split(".") for path in _attributes(layer)]
+        self._paths = [path for path in self._paths if hasattr(layer, path[0])]
 
     def state_dict(self) -> list[Any]:
         values = (reduce(getattr, path, self._layer) for path in self._paths)

@@ -11,11 +11,14 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
+from gymnasium.vector import VectorEnv
 
 from dqn_runner.config.schema import EnvConfig
 from dqn_runner.envs import given, tasks
 from dqn_runner.envs.actions import action_layout
 from dqn_runner.envs.layers import as_tuples, chain
+from dqn_runner.envs.vector.first import FirstEnv
+from dqn_runner.envs.vector.make import make_vector
 from dqn_runner.errors import InputError, brief, did_you_mean, import_extra, missing_extra
 from dqn_runner.system.targets import allow_local_imports, locate
 
@@ -25,6 +28,9 @@ tasks.register()
 _EXTRAS = {"gymnasium.envs.box2d": "box2d", "dqn_runner.envs.fetch": "minigrid"}
 
 TRAIN_WRAPPERS_CHANGE = "env.train_wrappers change {}, and evaluation would not. Move that wrapper to env.wrappers."
+
+Tap = Callable[[gym.Env], gym.Env]
+"""Wraps an evaluation's env, to listen in on it."""
 
 
 class CannotOpen(InputError):
@@ -43,19 +49,23 @@ class CannotOpen(InputError):
 
 def make_env(cfg: EnvConfig, render_mode: str | None = None) -> gym.Env:
     """The task: the env with `env.wrappers` as they start out, and no learning aid."""
-    return Recipe.resolve(cfg, render_mode).build().task
+    return Recipe.resolve(cfg, render_mode).build_single().task
 
 
 def is_atari(cfg: EnvConfig) -> bool:
     return not (cfg.legacy or cfg.given) and _package(_find(cfg).entry_point) == "ale_py"
 
 
-class Stack(NamedTuple):
-    """One env at three depths of its wrappers."""
+def is_vectorized(cfg: EnvConfig) -> bool:
+    return cfg.vectorized or _find(cfg).entry_point is None
 
-    bare: gym.Env
-    task: gym.Env  # with `env.wrappers`: its rewards are the scores
-    top: gym.Env  # with the learning aids, if it is built for training
+
+class Stack(NamedTuple):
+    """One env, or one vector env, at three depths of its wrappers."""
+
+    bare: Any
+    task: Any  # with `env.wrappers`: its rewards are the scores
+    top: Any  # with the learning aids, if it is built for training
 
 
 @dataclass(frozen=True)
@@ -67,11 +77,22 @@ class Recipe:
     wrappers: Mapping[str, Sequence[Callable[..., gym.Env]]]  # by the key that lists them
     render_mode: str | None
     training: bool
+    num_envs: int = 1  # in its pool
+    tap: Tap | None = None
 
     @classmethod
     def resolve(cls, cfg: EnvConfig, render_mode: str | None = None, training: bool = False) -> "Recipe":
         spec = _find(cfg)
-        spec = replace(spec, entry_point=_creator(spec), order_enforce=False, disable_env_checker=True)
+        if is_vectorized(cfg):
+            if spec.vector_entry_point is None:
+                raise InputError(
+                    f"{cfg.id} has no vector_entry_point. Set env.vectorized=false, and num_envs still works."
+                )
+            spec = replace(spec, entry_point=None, vector_entry_point=_creator(spec, spec.vector_entry_point))
+        else:
+            spec = replace(
+                spec, entry_point=_creator(spec, spec.entry_point), order_enforce=False, disable_env_checker=True
+            )
         wrappers: dict[str, list[Any]] = {"wrappers": [], "train_wrappers": []}
         for key, found in wrappers.items():
             for i, entry in enumerate(getattr(cfg, key)):
@@ -79,6 +100,17 @@ class Recipe:
                     raise InputError(f"env.{key}[{i}] has no _target_. Write 'env.{key}=[{{_target_: my.Wrapper}}]'.")
                 found.append(locate(entry.target, f"env.{key}[{i}]._target_"))
         return cls(cfg, spec, wrappers, render_mode, training)
+
+    @property
+    def vectorized(self) -> bool:
+        return self.spec.entry_point is None
+
+    def build_single(self) -> Stack:
+        """Of a vector env, its first."""
+        stack = self.build()
+        if self.vectorized:
+            stack = Stack(*[FirstEnv(stack.top)] * 3)
+        return stack if self.tap is None else Stack(stack.bare, *[self.tap(stack.task)] * 2)
 
     def build(self) -> Stack:
         try:
@@ -92,9 +124,9 @@ class Recipe:
                 f"env.id={self.cfg.id} cannot be built with env.kwargs={self.cfg.kwargs} ({_brief(error)}).", advice
             ) from error
         try:
-            bare, inner_aids = _without_aids(self._limited(env))
+            bare, inner_aids = _without_aids(env if self.vectorized else self._limited(env))
             task, outer_aids = _without_aids(self._wrapped(bare, "wrappers"))
-            action_layout(task.action_space, self.cfg)
+            action_layout(task.single_action_space if self.vectorized else task.action_space, self.cfg)
             return Stack(bare, task, self._aided(task, inner_aids + outer_aids) if self.training else task)
         except InputError:
             env.close()
@@ -109,8 +141,12 @@ class Recipe:
             raise InputError(TRAIN_WRAPPERS_CHANGE.format("the env's spaces"))
         return env
 
-    def _adapted(self) -> gym.Env:
+    def _adapted(self) -> Any:
         """The env with its family's preprocessing. The adapters are imported late, as their packages are optional."""
+        if create := self.vectorized and self.spec.vector_entry_point:
+            atari = not self.cfg.given and _package(create) == "ale_py"
+            kwargs = self._arguments(create, self.cfg.kwargs)
+            return make_vector(self.spec, self.cfg, self.num_envs, kwargs, atari)
         package = _package(self.spec.entry_point)
         if package == "ale_py":
             from dqn_runner.envs.atari import make_atari
@@ -128,10 +164,11 @@ class Recipe:
         return env
 
     def _bare(self, **arguments: Any) -> gym.Env:
-        kwargs = _arguments(getattr(self.spec.entry_point, "function", self.spec.entry_point), arguments)
-        if self.render_mode is not None:
-            kwargs["render_mode"] = self.render_mode
-        return gym.make(replace(self.spec, max_episode_steps=None), **kwargs)
+        return gym.make(replace(self.spec, max_episode_steps=None), **self._arguments(self.spec.entry_point, arguments))
+
+    def _arguments(self, create: Any, typed: Mapping[str, Any]) -> dict[str, Any]:
+        kwargs = _arguments(getattr(create, "function", create), typed)
+        return kwargs if self.render_mode is None else {**kwargs, "render_mode": self.render_mode}
 
     def _limited(self, env: gym.Env) -> gym.Env:
         limit = self.cfg.max_episode_steps
@@ -142,7 +179,13 @@ class Recipe:
         return gym.wrappers.TimeLimit(env, limit) if limit else env
 
     def _wrapped(self, env: gym.Env, key: str) -> gym.Env:
+        kind, what = (VectorEnv, "a vector env") if self.vectorized else (gym.Env, "an env")
         for wrap, entry in zip(self.wrappers[key], getattr(self.cfg, key), strict=True):
+            if self.vectorized and isinstance(wrap, type) and issubclass(wrap, gym.Wrapper):
+                raise InputError(
+                    f"env.{key}: {entry.target} wraps a single env, and {self.cfg.id} is a vector env. "
+                    "Use a wrapper for those, such as one from gymnasium.wrappers.vector."
+                )
             try:
                 env = wrap(env, **_arguments(wrap, entry.arguments))
             except Exception as error:
@@ -150,17 +193,17 @@ class Recipe:
                     f"env.{key}: {entry.target} cannot wrap {self.cfg.id} ({_brief(error)}). "
                     "It is called with the env and the entry's other keys."
                 ) from error
-            if not isinstance(env, gym.Env):
-                raise InputError(f"env.{key}: {entry.target} returned {type(env).__name__}. It must return an env.")
+            if not isinstance(env, kind):
+                raise InputError(f"env.{key}: {entry.target} returned {type(env).__name__}. It must return {what}.")
         return env
 
 
-def _without_aids(env: gym.Env) -> tuple[gym.Env, list[gym.Wrapper]]:
+def _without_aids(env: Any) -> tuple[Any, list[Any]]:
     """Unlink each `NormalizeReward`: its scale drifts, so it is no part of a score wherever it was put."""
-    aids: list[gym.Wrapper] = []
+    aids: list[Any] = []
     outer = None
     for layer in chain(env):
-        if not isinstance(layer, gym.wrappers.NormalizeReward):
+        if not isinstance(layer, gym.wrappers.NormalizeReward | gym.wrappers.vector.NormalizeReward):
             outer = layer
             continue
         aids.insert(0, layer)
@@ -243,17 +286,17 @@ def _register_family(name: str) -> None:
         importlib.import_module("ale_py")
 
 
-def _creator(spec: EnvSpec) -> Any:
-    if not isinstance(spec.entry_point, str):
-        return spec.entry_point
+def _creator(spec: EnvSpec, entry_point: Any) -> Any:
+    if not isinstance(entry_point, str):
+        return entry_point
     try:
-        return load_env_creator(spec.entry_point)
+        return load_env_creator(entry_point)
     except Exception as error:
         for prefix, extra in _EXTRAS.items():
-            if spec.entry_point.startswith(prefix):
+            if entry_point.startswith(prefix):
                 raise missing_extra(extra, f"env.id={spec.id}") from error
         raise InputError(
-            f"env.id={spec.id}: {spec.entry_point} cannot be imported ({_brief(error)}). Install what it needs."
+            f"env.id={spec.id}: {entry_point} cannot be imported ({_brief(error)}). Install what it needs."
         ) from error
 
 

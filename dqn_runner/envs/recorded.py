@@ -1,6 +1,7 @@
 """One env of a pool: its episodes, and the record that brings it back to the same step."""
 
 import inspect
+import time
 from array import array
 from collections.abc import Mapping
 from contextlib import suppress
@@ -10,11 +11,14 @@ from typing import Any
 import numpy as np
 
 from dqn_runner.envs.bounds import Bounds
+from dqn_runner.envs.codec import Codec
+from dqn_runner.envs.describe import describe
 from dqn_runner.envs.layers import Layers, freeze, is_a, wrapper_states
-from dqn_runner.envs.make import TRAIN_WRAPPERS_CHANGE, Recipe
-from dqn_runner.envs.scores import Scores, as_reward
-from dqn_runner.envs.spaces import Codec, describe
-from dqn_runner.envs.spec import Episode, Frame, Spec, Step, success_of
+from dqn_runner.envs.make import TRAIN_WRAPPERS_CHANGE, Recipe, Stack
+from dqn_runner.envs.scores import Scores, as_reward, tallies
+from dqn_runner.envs.spare import Spare
+from dqn_runner.envs.spec import Episode, Spec
+from dqn_runner.envs.timesteps import Slot
 from dqn_runner.errors import InputError, RunError, RunnerError, brief, caution
 from dqn_runner.system.seeding import derive_seed
 
@@ -32,6 +36,8 @@ _OLD_API = "It follows the old gym interface, with {}. Set env.legacy=true."
 class RecordedEnv:
     """Every episode is reset with a seed of its own, so the record is just where to start and the actions since."""
 
+    slot: Slot  # where each step is written. Its group sets it
+
     def __init__(self, recipe: Recipe, index: int) -> None:
         self._recipe = recipe
         self._index = index
@@ -41,6 +47,7 @@ class RecordedEnv:
         self._notes: list[str] = []
         self._seeds: dict[tuple[int, int], int] = {}
         self._checks = self._unchecked = self._episode = self._length = 0
+        self._scores, self._spare = Scores(recipe.cfg), Spare(recipe)
         self._build()
         try:
             self._codec = Codec(describe(self._env, recipe.cfg, self._notes))
@@ -49,20 +56,23 @@ class RecordedEnv:
             raise
         self._bounds = Bounds(self._env.observation_space, self._codec.spec, recipe.cfg.check_bounds)
 
-    def describe(self) -> tuple[Spec, list[str]]:
-        return self._codec.spec, self._notes
+    def describe(self) -> tuple[Spec, list[str], bool]:
+        return self._codec.spec, self._notes, self._layers.episodic
 
-    def reset(self, seed: int, frozen: Mapping[str, Any] | None = None) -> Frame:
+    def reset(self, seed: int, frozen: Mapping[str, Any] | None = None) -> None:
         """Start over, as if newly built. With `frozen`, the wrappers are held at those states."""
         self._frozen = frozen
-        return self._start_from(seed, 0, None)
+        self._start_from(seed, 0, None)
 
-    def restart(self) -> tuple[Episode, Frame]:
+    def restart(self) -> Episode:
         """Abandon this episode and start the next."""
         self._actions.append(_RESTART)
-        return self._ended(True, self._info), self._next_episode()
+        episode = self._ended(True, self._info)
+        self.slot.rest()
+        self._next_episode()
+        return episode
 
-    def step(self, action: int) -> Step:
+    def step(self, action: int) -> Episode | None:
         self._length += 1
         try:
             obs, reward, terminated, truncated, info = self._env.step(self._codec.action(action))
@@ -85,8 +95,17 @@ class RecordedEnv:
             reward = max(-1.0, min(1.0, reward))
         terminal = bool(terminated or (self._life_loss and info.get("life_lost")))
         if episode is None:
-            return tuple.__new__(Step, (frame, reward, terminal, info, None, None))  # twice as quick as Step(...)
-        return Step(frame, reward, terminal, dict(info), episode, self._next_episode())
+            self.slot.move(frame, reward, terminal)
+        else:
+            self.slot.end(frame, reward, terminal)
+            self._next_episode()
+        return episode
+
+    def reset_ahead(self, turn: int) -> bool:
+        """Returns whether it did."""
+        if due := self._layers.episodic and self._spare.is_due(turn):
+            self._spare.prepare(self._episode_seed(self._episode + 1))
+        return due
 
     def render(self) -> Any:
         try:
@@ -97,6 +116,7 @@ class RecordedEnv:
     def close(self) -> None:
         try:
             self._env.close()
+            self._spare.close()
         except (Exception, SystemExit) as error:
             caution(f"{self._recipe.cfg.id} failed to close ({brief(error)}).")
 
@@ -144,22 +164,26 @@ class RecordedEnv:
             self._to_replay, self._episode = [], -1
         return len(self._to_replay)
 
-    def end_replay(self) -> tuple[Frame, bool]:
-        """The newest frame, and whether the env is where it was. If it is not, it has begun a new episode."""
+    def end_replay(self) -> bool:
+        """Whether the env is where it was. If it is not, it has begun a new episode."""
         state = self._saved
         counts = (self._episode, self._length, self._score) == (state["episode"], state["length"], state["score"])
         if counts and all(np.array_equal(value, state["frame"].get(name)) for name, value in self._frame.items()):
-            return self._frame, True
+            return True
         carried = state.get("carried_into_episode") or state["carried"]
-        return self._start_from(state["seed"], state["episode"] + 1, carried), False
+        self._start_from(state["seed"], state["episode"] + 1, carried)
+        return False
 
     def _build(self) -> None:
-        self._stack = self._recipe.build()
-        self._env, self._scores = self._stack.top, Scores(self._stack)
+        self._take(self._recipe.build_single())
         self._layers = Layers(self._env, self._recipe.cfg.episodic)
         self._used = False
 
-    def _start_from(self, seed: int, episode: int, carried: list[Any] | None) -> Frame:
+    def _take(self, stack: Stack) -> None:
+        self._stack, self._env = stack, stack.top
+        self._task, self._bare = tallies(stack)
+
+    def _start_from(self, seed: int, episode: int, carried: list[Any] | None) -> None:
         if self._used and not self._layers.episodic:
             self.close()
             self._build()
@@ -174,9 +198,11 @@ class RecordedEnv:
                 freeze(self._stack.task, self._frozen)
         except Exception as error:
             raise self._failure(error) from error
-        return self._begin()
+        self.slot.rest()
+        self._begin()
 
-    def _next_episode(self) -> Frame:
+    def _next_episode(self) -> None:
+        self._spare.note_episode(self._length)
         self._episode += 1
         self._length = 0
         try:
@@ -185,15 +211,15 @@ class RecordedEnv:
             raise self._failure(error) from error
         if not (self._layers.opaque and self._origin == 0 and len(self._actions) < MAX_HISTORY):
             self._open_record(self._carried_into_episode)
-        return self._begin()
+        self._begin()
 
     def _open_record(self, carried: list[Any] | None) -> None:
         self._origin, self._carried, self._actions = self._episode, carried, array("i")
 
-    def _begin(self) -> Frame:
+    def _begin(self) -> None:
         self._score = 0.0
         try:
-            result = self._env.reset(seed=self._episode_seed())
+            result = self._reset(self._episode_seed(self._episode))
             if not (isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], Mapping | None)):
                 raise InputError(_OLD_API.format("a reset that returns no info"))
             obs, self._info = result
@@ -202,15 +228,29 @@ class RecordedEnv:
                 self._bounds.check(obs)
         except (Exception, SystemExit) as error:
             raise self._failure(error) from error
-        self._scores.begin()
-        return self._frame
+        for tally in filter(None, (self._task, self._bare)):  # a wrapper's reset may have taken steps of its own
+            tally.total, tally.steps = 0.0, 0
+        self.slot.begin(self._frame)
 
-    def _episode_seed(self) -> int:
+    def _reset(self, seed: int) -> Any:
+        if prepared := self._spare.exchange(self._stack, seed):
+            self._take(prepared[0])
+            return prepared[1]
+        started = time.perf_counter()
+        result = self._env.reset(seed=seed)
+        self._spare.note_reset(time.perf_counter() - started)
+        return result
+
+    def _episode_seed(self, episode: int) -> int:
         """Worked out several at a time, which is far quicker than one in a while."""
-        if (key := (self._seed, self._episode)) not in self._seeds:
-            episodes = range(self._episode, self._episode + min(1 + self._episode, 32))
-            self._seeds = {(self._seed, each): derive_seed(self._seed, "env", self._index, each) for each in episodes}
+        if (key := (self._seed, episode)) not in self._seeds:
+            episodes = range(episode, episode + min(1 + episode, 32))
+            self._seeds = {(self._seed, each): derive_seed(self._seed, "env", *self._name(each)) for each in episodes}
         return self._seeds[key]
+
+    def _name(self, episode: int) -> tuple[int, int]:
+        """An evaluation's envs share out the episodes that one env would play, so their number changes none."""
+        return (self._index, episode) if self._recipe.training else (0, episode * self._recipe.num_envs + self._index)
 
     def _check(self, obs: Any, info: Mapping[str, Any]) -> None:
         self._checks += 1
@@ -218,7 +258,7 @@ class RecordedEnv:
         self._bounds.check(obs, self._checks <= CHECK_FIRST)
         if self._checks == CHECK_FIRST // 4:
             self._bounds.note_dim_pixels()
-        task, bare = self._scores.task, self._scores.bare
+        task, bare = self._task, self._bare
         if task and task.obs is not obs:
             unaided = self._codec.encode(task.obs, info, True)
             if not all(np.array_equal(unaided[name], value) for name, value in self._frame.items()):
@@ -230,20 +270,8 @@ class RecordedEnv:
             )
 
     def _ended(self, truncated: bool, info: Mapping[str, Any]) -> Episode:
-        numbers = {}
-        for key, value in {
-            "is_success": success_of(info),
-            **{key: info.get(key) for key in self._recipe.cfg.log_info},
-        }.items():
-            if value is not None:
-                try:
-                    number = float(np.asarray(value).item())
-                except (TypeError, ValueError):
-                    raise RunError(f"info['{key}'] is logged, so it must be one number: {value!r}.") from None
-                if isfinite(number):
-                    numbers[key] = number
-        score, raw = self._scores.of(self._score)
-        return Episode(score, self._length, truncated, numbers, raw)
+        score, raw = self._task.total if self._task else self._score, self._bare.total if self._bare else None
+        return self._scores.episode(score, raw, self._length, truncated, info)
 
     def _failure(self, error: BaseException) -> RunnerError:
         env_id, first = self._recipe.cfg.id, self._episode == 0 and self._length <= 1

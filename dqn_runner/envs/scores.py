@@ -1,12 +1,15 @@
-"""The sums of an episode's rewards at each depth of the wrappers."""
+"""An episode as it is reported: the sums of its rewards at each depth of the wrappers, and what its last info says."""
 
-from math import isclose
+from collections.abc import Mapping
+from math import isclose, isfinite
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
+from dqn_runner.config.schema import EnvConfig
 from dqn_runner.envs.make import Stack
+from dqn_runner.envs.spec import Episode, success_of
 from dqn_runner.errors import RunError
 
 
@@ -23,6 +26,10 @@ class Tally:
         self._step, self.total, self.steps, self.obs = layer.step, 0.0, 0, None
         layer.step = self  # type: ignore[method-assign]
 
+    @classmethod
+    def of(cls, layer: gym.Env) -> "Tally":
+        return layer.step if isinstance(layer.step, cls) else cls(layer)
+
     def __call__(self, action: Any) -> Any:
         result = self._step(action)
         self.obs, reward = result[:2]
@@ -32,19 +39,33 @@ class Tally:
 
 
 class Scores:
-    def __init__(self, stack: Stack) -> None:
-        self.task = None if stack.top is stack.task else Tally(stack.task)
-        self.bare = None if stack.task is stack.bare else Tally(stack.bare)
+    def __init__(self, cfg: EnvConfig) -> None:
+        self._cfg = cfg
         self.changed = False  # `env.wrappers` have been seen to change a score
 
-    def begin(self) -> None:
-        """After the reset, in which a wrapper may have taken steps of its own."""
-        for tally in filter(None, (self.task, self.bare)):
-            tally.total, tally.steps = 0.0, 0
-
-    def of(self, top: float) -> tuple[float, float | None]:
-        """The task's score and the env's own, given the sum of the rewards that training saw."""
-        score = self.task.total if self.task else top
-        if self.bare and not self.changed and not isclose(score, self.bare.total, rel_tol=1e-6, abs_tol=1e-6):
+    def episode(
+        self, score: float, raw: float | None, length: int, truncated: bool, info: Mapping[str, Any]
+    ) -> Episode:
+        """`raw` is the env's own sum, if it has wrappers."""
+        numbers = {}
+        for key, value in {
+            "is_success": success_of(info),
+            **{key: info.get(key) for key in self._cfg.log_info},
+        }.items():
+            if value is not None:
+                try:
+                    number = float(np.asarray(value).item())
+                except (TypeError, ValueError):
+                    raise RunError(f"info['{key}'] is logged, so it must be one number: {value!r}.") from None
+                if isfinite(number):
+                    numbers[key] = number
+        if raw is not None and not isclose(score, raw, rel_tol=1e-6, abs_tol=1e-6):
             self.changed = True
-        return score, self.bare.total if self.bare and self.changed else None
+        mission = info.get("hindsight_mission") or None
+        return Episode(score, length, truncated, numbers, raw if self.changed else None, mission)
+
+
+def tallies(stack: Stack) -> tuple[Tally | None, Tally | None]:
+    """Of the task and of the bare env, where the wrappers around them may change the reward."""
+    task = None if stack.top is stack.task else Tally.of(stack.task)
+    return task, None if stack.task is stack.bare else Tally.of(stack.bare)

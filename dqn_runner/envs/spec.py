@@ -113,17 +113,7 @@ class Episode(NamedTuple):
     truncated: bool  # it was cut off, and did not reach a true end
     info: dict[str, float]  # `is_success` and the keys of `env.log_info`, from its last step
     raw_score: float | None = None  # the env's own sum, once `env.wrappers` have been seen to change it
-
-
-class Step(NamedTuple):
-    """What one action led to in one env."""
-
-    frame: Frame  # the true successor, on an episode's last step too
-    reward: float  # for learning: with the aids, and clipped if the config says so
-    terminal: bool  # nothing is bootstrapped past it: a true end, or a lost life with `env.life_loss`
-    info: Mapping[str, Any]
-    episode: Episode | None = None  # set on an episode's last step
-    first: Frame | None = None  # on an episode's last step, the next episode's first frame
+    mission: str | None = None  # another one that it fulfilled, if the env names one
 
 
 def success_of(info: Mapping[str, Any]) -> Any:

@@ -2,29 +2,35 @@
 
 Workers are fresh interpreters: a fork is unsafe beside PyTorch's threads, and `multiprocessing` would run the user's
 script again. Classes that such a script defines reach them by value, through cloudpickle.
+
+Actions, frames and rewards pass through memory that all share. A pipe carries only the word to step, and the episodes
+that ended.
 """
 
 import faulthandler
+import mmap
 import os
 import pickle
 import random
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
-from typing import Any
+from typing import IO, Any
 
 import cloudpickle
 import numpy as np
 
 from dqn_runner.envs.group import Calls, Group
 from dqn_runner.envs.make import Recipe
-from dqn_runner.envs.spec import Step
+from dqn_runner.envs.spec import Episode, Spec
+from dqn_runner.envs.timesteps import TimeSteps
 from dqn_runner.errors import InputError, RunError, caution, cautions_to
 from dqn_runner.system.resources import cores
 from dqn_runner.system.seeding import derive_seed
@@ -44,18 +50,36 @@ class Workers:
             ) from error
         count = min(num_envs, cores())
         self._workers: list[_Worker] = []
+        self._num_envs, self._stepping, self._memory = num_envs, False, _nameless_file()
         try:
             for k in range(count):
-                self._workers.append(_Worker(range(k * num_envs // count, (k + 1) * num_envs // count)))
+                self._workers.append(
+                    _Worker(range(k * num_envs // count, (k + 1) * num_envs // count), self._memory.fileno())
+                )
             self._exchange({w: (pickled, w.envs, seed) for w in self._workers})
         except BaseException:
             self.close()
             raise
 
-    def step(self, actions: Sequence[int]) -> list[Step]:
-        return self._exchange({w: ("step", [int(actions[i]) for i in w.envs]) for w in self._workers})
+    def allocate(self, spec: Spec) -> TimeSteps:
+        self._memory.truncate(TimeSteps.size(spec, self._num_envs))
+        self._exchange(dict.fromkeys(self._workers, ("allocate", spec)))
+        return TimeSteps(spec, self._num_envs, mmap.mmap(self._memory.fileno(), 0))
+
+    def start_step(self) -> None:
+        if not self._stepping:
+            self._stepping = True
+            for worker in self._workers:
+                worker.send(("step",))
+
+    def step(self) -> dict[int, Episode]:
+        self.start_step()
+        self._stepping = False
+        return dict(self._replies(self._workers))
 
     def call(self, method: str, calls: Calls) -> list[Any]:
+        if self._stepping:  # the run has failed meanwhile
+            self.step()
         shares = {w: {i: calls[i] for i in calls if i in w.envs} for w in self._workers}
         return self._exchange({w: ("call", method, share) for w, share in shares.items() if share})
 
@@ -64,13 +88,17 @@ class Workers:
             worker.connection.close()
         for worker in self._workers:
             worker.join()
+        self._memory.close()
 
     def _exchange(self, requests: Mapping["_Worker", tuple[Any, ...]]) -> list[Any]:
-        """Every reply is read before a failure is raised, so that none is left to be taken for a later one."""
         for worker, request in requests.items():
             worker.send(request)
+        return self._replies(requests)
+
+    def _replies(self, workers: Iterable["_Worker"]) -> list[Any]:
+        """Every reply is read before a failure is raised, so that none is left to be taken for a later one."""
         results = []
-        for reply in [worker.receive() for worker in requests]:
+        for reply in [worker.receive() for worker in workers]:
             if isinstance(reply, tuple):
                 error, cause = reply
                 raise error from cause
@@ -84,17 +112,17 @@ class _Worker:
     Warnings come before it, as strings.
     """
 
-    def __init__(self, envs: range) -> None:
+    def __init__(self, envs: range, memory: int) -> None:
         self.envs = envs
         self.connection, theirs = Pipe()
-        program = f"from {__name__} import serve; serve({theirs.fileno()}, {os.getpid()})"
+        program = f"from {__name__} import serve; serve({theirs.fileno()}, {memory}, {os.getpid()})"
         path = os.pathsep.join(str(entry) or os.curdir for entry in sys.path)
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-c", program],
                 env={**os.environ, "PYTHONPATH": path, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
                 stdin=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[theirs.fileno(), memory],
                 start_new_session=True,  # out of reach of signals to the parent's group
             )
 
@@ -122,32 +150,44 @@ class _Worker:
             return self._process.wait()
 
 
-def serve(descriptor: int, parent: int) -> None:
+def _nameless_file() -> IO[bytes]:
+    """It goes with the last process that has it open, however that ends, and `/dev/shm` does not limit its size."""
+    return os.fdopen(os.memfd_create("envs"), "w+b") if hasattr(os, "memfd_create") else tempfile.TemporaryFile()
+
+
+def serve(descriptor: int, memory: int, parent: int) -> None:
     """A worker's whole life: answer requests until the parent closes the connection or dies."""
     for number in STOP_SIGNALS:  # schedulers signal every process, and the parent has yet to save
         signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=_exit_without, args=(parent,), daemon=True).start()
     faulthandler.enable()
-    os.set_inheritable(descriptor, False)
+    for each in (descriptor, memory):
+        os.set_inheritable(each, False)
     connection = Connection(descriptor)
     group = None
     with suppress(EOFError, OSError), cautions_to(connection.send):
         while True:
             request = connection.recv()
             try:
+                results: Any = []
                 if group is None:
                     recipe, envs, seed = request
                     _seed_globals(seed, envs[0])
                     group = Group(pickle.loads(recipe), envs)
-                    reply = _pickled([])
+                elif request[0] == "step":
+                    results = group.step().items()
+                elif request[0] == "allocate":
+                    group.allocate(request[1], mmap.mmap(memory, 0))
                 else:
-                    if request[:2] == ("call", "reset"):
-                        seed, _ = request[2][envs[0]]
-                        _seed_globals(seed, envs[0])
-                    reply = _pickled(getattr(group, request[0])(*request[1:]))
+                    if request[1] == "reset":
+                        _seed_globals(request[2][envs[0]][0], envs[0])
+                    results = group.call(*request[1:])
+                reply = pickle.dumps(list(results), pickle.HIGHEST_PROTOCOL)
             except Exception as error:
                 reply = pickle.dumps((_portable(error), error.__cause__ and _portable(error.__cause__)))
             connection.send_bytes(reply)
+            if group is not None and request[0] == "step":
+                group.reset_ahead()
     if group is not None:
         group.close()
 
@@ -165,16 +205,6 @@ def _exit_without(parent: int) -> None:
         time.sleep(0.5)
     time.sleep(1.0)
     os._exit(1)
-
-
-def _pickled(results: list[Any]) -> bytes:
-    """A step's info loses the entries that cannot be pickled."""
-    try:
-        return pickle.dumps(results, pickle.HIGHEST_PROTOCOL)
-    except Exception:
-        return pickle.dumps(
-            [step._replace(info={k: v for k, v in step.info.items() if _survives(v)}) for step in results]
-        )
 
 
 def _portable(error: BaseException) -> BaseException:

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 
 from dqn_runner.config.schema import Config
+from dqn_runner.envs.base import Pool
 from dqn_runner.envs.make import CannotOpen
-from dqn_runner.envs.pool import EnvPool
 from dqn_runner.envs.spec import Spec
 from dqn_runner.evaluation.episodes import evaluate, evaluation_pool
 from dqn_runner.evaluation.fit import check_fit
@@ -27,15 +27,15 @@ from dqn_runner.system.signals import Stop
 
 
 class Evaluator:
-    """It has an env, a network and random streams of its own, so how often it runs cannot change training."""
+    """It has envs, a network and random streams of its own, so how often it runs cannot change training."""
 
-    def __init__(self, config: Config, spec: Spec, device: torch.device, display: Display, training: EnvPool) -> None:
+    def __init__(self, config: Config, spec: Spec, device: torch.device, display: Display, training: Pool) -> None:
         """Without periodic evaluations, no env is opened until the `training` ones have been closed."""
         self._config, self._spec, self._display, self._training = config, spec, display, training
         self.best_mean: float | None = None
         self._best: dict[str, Any] | None = None
         self._latest_mean: float | None = None
-        self._pool: EnvPool | None = None
+        self._pool: Pool | None = None
         self._clips: Clips | None = None
         if config.eval.episodes:
             with isolated(config.seed):
@@ -46,7 +46,7 @@ class Evaluator:
     def _open_beside_training(self) -> None:
         try:
             self._clips = Clips(self._config) if self._config.eval.video else None
-            self._pool = evaluation_pool(self._config.eval_env)
+            self._pool = _open(self._config)
             check_fit(self._spec, self._pool.spec, "eval.env")
         except BaseException as error:
             self.close()
@@ -74,7 +74,7 @@ class Evaluator:
         policy.wrapper_states = trainer.wrapper_states()
         title = "Closing evaluation" if closing else "Evaluation"
         seed = derive_seed(config.seed, title, step)
-        with isolated(seed), _kept_or_opened(self._pool, partial(evaluation_pool, config.eval_env)) as pool:
+        with isolated(seed), _kept_or_opened(self._pool, partial(_open, config)) as pool:
             result = evaluate(policy, pool, config.eval, seed, stop=stop)
         if config.eval.video:
             with isolated(seed), _kept_or_opened(self._clips, partial(Clips, config)) as clips:
@@ -129,8 +129,12 @@ def try_out_envs(config: Config) -> Spec | None:
             Clips(config).close()
         if not config.eval.env:
             return None
-        with closing(evaluation_pool(config.eval_env)) as pool:
+        with closing(_open(config)) as pool:
             return pool.spec
+
+
+def _open(config: Config) -> Pool:
+    return evaluation_pool(config.eval_env, config.num_envs, config.eval.episodes)
 
 
 def _kept_or_opened(kept: Any, open_one: Callable[[], Any]) -> AbstractContextManager[Any]:

@@ -13,19 +13,23 @@ import torch
 from dqn_runner.build import build_network, build_values
 from dqn_runner.config.schema import Config
 from dqn_runner.envs import given
+from dqn_runner.envs.codec import Codec
 from dqn_runner.envs.layers import freeze
 from dqn_runner.envs.make import make_env
-from dqn_runner.envs.spaces import Codec, FrameStack
 from dqn_runner.envs.spec import ACTION_MASK, Observations, Spec
+from dqn_runner.envs.timesteps import Slot, TimeSteps
 from dqn_runner.errors import InputError
+from dqn_runner.evaluation.batches import State, advanced, encoded, kept
 from dqn_runner.learning.device import pick_device
 from dqn_runner.learning.loop import Trainer
 from dqn_runner.learning.methods import make_agent
-from dqn_runner.learning.values import greedy
+from dqn_runner.learning.schedules import epsilon_schedule
+from dqn_runner.learning.values import greedy, random_actions
 from dqn_runner.networks.network import Network
 from dqn_runner.storage import archive
 from dqn_runner.storage.checkpoints import POLICY, Checkpoints
 from dqn_runner.storage.folder import find_run
+from dqn_runner.system.seeding import stream
 
 
 class Policy:
@@ -43,11 +47,15 @@ class Policy:
         with torch.random.fork_rng(devices=[]):
             self.network = build_network(config, spec, self.agent, device).eval()
         self._values = build_values(config, spec, self.agent, self.network)
-        self._codec, self._stack = Codec(spec), FrameStack(spec, 1)
+        self._codec, self._stack = Codec(spec), TimeSteps(spec, 1)
+        self._slot, self._rng = Slot(self._stack, 0), stream(config.seed, "predict")
         self.reset()
 
     def make_env(self, render_mode: str | None = None) -> gym.Env:
-        """The run's evaluation env: with `eval.env`, wrappers frozen as this policy knew them, and no aid."""
+        """The run's evaluation env: with `eval.env`, wrappers frozen as this policy knew them, and no aid.
+
+        Of a vector env, it is the first, as an ordinary env.
+        """
         with given.offering(self.env_function):
             env = make_env(self.config.eval_env, render_mode)
         freeze(env, self.wrapper_states)
@@ -66,15 +74,41 @@ class Policy:
         if info is None and mask is not None and not mask.path:
             warnings.warn("Without info, the action mask is not obeyed. Call policy.act(obs, info).", stacklevel=2)
         values = self._see(obs, info, "act")
-        return self._codec.action(greedy(values[None], self._stack.obs.get(ACTION_MASK))[0])
+        return self._codec.action(greedy(values[None], self._stack.obs.get(ACTION_MASK)).item())
 
     def q_values(self, obs: Any) -> np.ndarray:
         """One value for each action; for A2C, its logits."""
         return self._see(obs, None, "q_values").copy()
 
-    def step_values(self, stacked: Observations) -> np.ndarray:
-        """Take one step on an observation that is already encoded and stacked, as an env pool's is."""
-        return self._values(stacked, self._state)[0]
+    def predict(
+        self, obs: Any, state: State | None = None, episode_start: Any = None, deterministic: bool = True
+    ) -> tuple[Any, State | None]:
+        """Actions for a batch of observations, or for one, as a Stable-Baselines3 model gives them.
+
+        It keeps nothing: the frame stack and the recurrent state travel in `state`, and start afresh where
+        `episode_start` is set. Without `deterministic`, it explores as training last did.
+        """
+        spec, rng = self.spec, self._rng
+        if (mask := spec.field(ACTION_MASK)) is not None and not mask.path:
+            warnings.warn("The action mask is in info, so predict cannot obey it. Use policy.act.", stacklevel=2)
+        frames, alone = encoded(self._codec, obs)
+        stacks, core = advanced(spec, self.network.state_size, frames, state, episode_start)
+        values, allowed = self.step_values(stacks, core), stacks.get(ACTION_MASK)
+        if self.agent.samples_actions and not deterministic:
+            values = values + rng.gumbel(size=values.shape)
+        actions = greedy(values, allowed)
+        if not (self.agent.samples_actions or deterministic):
+            epsilon = epsilon_schedule(self.config.exploration, spec.is_finite)(
+                self.step // self.config.distributed.workers
+            )
+            random = random_actions(rng.random(len(values)), spec.num_actions, allowed)
+            actions = np.where(rng.random(len(values)) < epsilon, random, actions)
+        chosen = [self._codec.action(action) for action in actions.tolist()]
+        return chosen[0] if alone else np.array(chosen), kept(spec, stacks, core)
+
+    def step_values(self, stacked: Observations, state: np.ndarray) -> np.ndarray:
+        """Take one step on observations that are already encoded and stacked, as a pool's are."""
+        return self._values(stacked, state)
 
     def _see(self, obs: Any, info: Mapping[str, Any] | None, method: str) -> np.ndarray:
         frame, stack = self._codec.encode(obs, info, last=True), self._stack
@@ -85,8 +119,8 @@ class Policy:
             if ACTION_MASK in frame:
                 stack.obs[ACTION_MASK][0] = frame[ACTION_MASK]
         else:
-            (stack.push if self._started else stack.reset)(0, frame)
-            self._started, self._unpaired, self._latest = True, method, self.step_values(stack.obs)
+            (self._slot.move if self._started else self._slot.begin)(frame)
+            self._started, self._unpaired, self._latest = True, method, self.step_values(stack.obs, self._state)[0]
         return self._latest
 
 

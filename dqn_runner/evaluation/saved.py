@@ -12,11 +12,11 @@ from dqn_runner.config.keys import within
 from dqn_runner.config.overrides import parse
 from dqn_runner.config.schema import Config
 from dqn_runner.config.validation import validate
+from dqn_runner.envs.base import Pool
 from dqn_runner.envs.make import is_atari
-from dqn_runner.envs.pool import EnvPool
 from dqn_runner.envs.spec import Spec
 from dqn_runner.errors import InputError, cautions_to
-from dqn_runner.evaluation.episodes import Watcher, evaluate, evaluation_pool
+from dqn_runner.evaluation.episodes import Watcher, evaluate, evaluation_pool, watched_pool
 from dqn_runner.evaluation.fit import check_fit
 from dqn_runner.evaluation.policy import read_policy, restore_policy
 from dqn_runner.evaluation.video.camera import Camera
@@ -65,9 +65,9 @@ def play(request: Request, notify: Callable[[str], None]) -> dict[str, Any]:
 
     with isolated(seed), cautions_to(lambda warning: notify(f"Warning: {warning}")), ExitStack() as cleanup:
         stop = cleanup.enter_context(Stop().listening())
-        cleanup.enter_context(configured(device, pick_threads(config, spec), config.deterministic))
+        cleanup.enter_context(configured(device, pick_threads(config, spec, device), config.deterministic))
         policy = restore_policy(config, saved, device, request.run)
-        pool, watchers = _stage(request, config, spec, notify, cleanup)
+        pool, watchers = _stage(request, config, episodes, spec, notify, cleanup)
         result = evaluate(policy, pool, settings, seed, watchers, stop)
 
     report = {
@@ -98,6 +98,8 @@ def _amended(config: Config, texts: Sequence[str]) -> Config:
     data = {**config.to_dict(), "device": "cpu", "threads": 1}
     data["env"], data["eval"]["env"] = config.eval_env.model_dump(by_alias=True, exclude_unset=True), {}
     overrides = parse([re.sub(r"^([+~]*)eval\.env\.", r"\1env.", text) for text in texts])
+    if config.env.given and any(override.key == "env.id" for override in overrides):
+        data["env"] |= {"given": False, "vectorized": False}
     for override in overrides:
         if override.key == "env" or not within(override.key, *_CHANGEABLE, "device", "threads"):
             hint = {"env": "env.id=ID", "seed": "--seed N"}.get(override.key)
@@ -106,8 +108,6 @@ def _amended(config: Config, texts: Sequence[str]) -> Config:
         if within(override.key, "env.train_wrappers"):
             raise InputError(f"{override.text} would change nothing: learning aids are no part of a score.")
         apply(data, override)
-        if override.key == "env.id":
-            data["env"]["given"] = False
     amended = validate(data)
     check_typed_keys(amended, overrides, is_atari)
     if amended.agent.arguments != config.agent.arguments and (config.agent.target or config.agent.name) == "munchausen":
@@ -116,13 +116,19 @@ def _amended(config: Config, texts: Sequence[str]) -> Config:
 
 
 def _stage(
-    request: Request, config: Config, spec: Spec, notify: Callable[[str], None], cleanup: ExitStack
-) -> tuple[EnvPool, list[Watcher]]:
+    request: Request, config: Config, episodes: int, spec: Spec, notify: Callable[[str], None], cleanup: ExitStack
+) -> tuple[Pool, list[Watcher]]:
     """The env and all that follows it."""
     recorder = Recorder(request.record) if request.record else None
-    env = recorder.tapped(config.env) if recorder else config.env
-    camera = Camera(env, "--video" if request.video else "--render") if request.video or request.render else None
-    pool = camera.pool if camera else evaluation_pool(env)
+    env, tap = config.env, recorder.tap if recorder else None
+    camera = Camera(env, "--video" if request.video else "--render", tap) if request.video or request.render else None
+    pool = (
+        camera.pool
+        if camera
+        else watched_pool(env, tap=tap)
+        if tap
+        else evaluation_pool(env, config.num_envs, episodes)
+    )
     cleanup.callback(pool.close)
     check_fit(spec, pool.spec, config.env.id)
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from dqn_runner.envs.spaces import Codec
+from dqn_runner.envs.codec import Codec
 from dqn_runner.envs.spec import ACTION_MASK
 from dqn_runner.errors import InputError, brief, import_extra
 from dqn_runner.evaluation.policy import Policy, read_policy, restore_policy

@@ -4,7 +4,7 @@ A loss has one only for the very class that it was written for. A subclass, what
 Networks run in the order in which the plain loss reads them, so noisy layers draw the same noise on both paths.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from dqn_runner.agents.dqn import DQN
 from dqn_runner.agents.munchausen import Munchausen
 from dqn_runner.agents.pqn import PQN
 from dqn_runner.agents.qr import QR
-from dqn_runner.base.agent import Agent
+from dqn_runner.base.agent import Agent, as_shipped
 from dqn_runner.envs.spec import ACTION_MASK
 from dqn_runner.kernels import losses
 from dqn_runner.kernels.network import KernelNetwork
@@ -32,7 +32,7 @@ def readout(agent: Agent) -> Readout | None:
     def inherits(kind: type, *names: str) -> bool:
         methods = (*names, "q_values", "training_values")
         same = all(getattr(getattr(agent, name), "__func__", None) is getattr(kind, name) for name in methods)
-        return same and _as_shipped(agent, methods)
+        return same and as_shipped(agent, methods)
 
     if isinstance(agent, C51) and inherits(C51, "atoms"):
         atoms = agent.atoms(torch.device("cpu")).numpy()
@@ -46,13 +46,7 @@ def readout(agent: Agent) -> Readout | None:
 
 def has_loss_kernel(agent: Agent) -> bool:
     methods = ("loss", "target", "bootstrap", "squashed", "soft_value")
-    return type(agent) in LOSSES and readout(agent) is not None and _as_shipped(agent, methods)
-
-
-def _as_shipped(agent: Agent, methods: Iterable[str]) -> bool:
-    """A script may have patched a built-in class."""
-    found = (getattr(agent, name) for name in methods if hasattr(agent, name))
-    return all(getattr(each, "__globals__", {}).get("__name__", "").startswith("dqn_runner.") for each in found)
+    return type(agent) in LOSSES and readout(agent) is not None and as_shipped(agent, methods)
 
 
 def _filling(kernel: Callable[..., None], *settings: Any) -> Readout:

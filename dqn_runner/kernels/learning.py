@@ -33,7 +33,7 @@ class KernelValues(Values):
     def __call__(self, obs: Observations, state: np.ndarray, risk_levels: np.ndarray | None = None) -> np.ndarray:
         return self._readout(self._network.outputs(self._prepare(obs)))
 
-    def greedy(self, obs: Observations, state: np.ndarray, risk_levels: np.ndarray) -> list[int]:
+    def greedy(self, obs: Observations, state: np.ndarray, risk_levels: np.ndarray) -> np.ndarray:
         """Envs update `obs` in place. So views are made once, as each costs about as much as a small layer."""
         if obs is not self._obs:
             x, first = self._prepare(obs), next(iter(obs.values()))
@@ -111,7 +111,7 @@ class KernelAutograd(Autograd):
             self._online.backward(tape, outputs)
 
     def transitions(self, batch: Batch[np.ndarray], step: int) -> KernelSteps:
-        return KernelSteps(self._networks, self._kernels, batch, step)
+        return KernelSteps(self.networks, self._kernels, batch, step)
 
     def __call__(self, batch: Batch[np.ndarray], step: int) -> Update:
         """As `Autograd`, with all but the agent's own code outside PyTorch, whose operations cost more."""
@@ -120,7 +120,7 @@ class KernelAutograd(Autograd):
         if not losses.ndim or losses.dtype is not torch.float32:
             losses = losses.float().expand(size)
         outputs = steps.outputs.detach()
-        q = self._readout(outputs.numpy()) if self._readout else self._agent.q_values(outputs).float().numpy()
+        q = self._readout(outputs.numpy()) if self._readout else self.agent.q_values(outputs).float().numpy()
         each, shares = np.ascontiguousarray(losses.detach().numpy()), np.empty(size, np.float32)
         loss, value = weighted_means(each, batch.weights, np.ascontiguousarray(q), batch.actions, shares)
         with self._blaming(losses):

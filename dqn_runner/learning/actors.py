@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from dqn_runner.base.stream import to_device
 from dqn_runner.config.schema import ExplorationConfig
 from dqn_runner.envs.spec import ACTION_MASK, Observations
 from dqn_runner.learning.schedules import Schedule, crossed
-from dqn_runner.learning.values import Values, greedy, random_action
+from dqn_runner.learning.values import Values, greedy, random_actions
 from dqn_runner.networks.network import Network
 from dqn_runner.networks.weights import Weights
 
@@ -27,40 +27,50 @@ class Actor:
         self,
         agent: Agent,
         values: Values,
-        epsilon: Schedule,
+        epsilon: Callable[[int], Any],
         shape: tuple[int, int, int],
         rng: np.random.Generator,
     ) -> None:
-        """`shape` is the number of envs, of actions, and of entries in the recurrent state."""
+        """`epsilon` gives one for all envs, or one for each.
+
+        `shape` is the number of envs, of actions, and of entries in the recurrent state.
+        """
         self.agent, self.values, self.epsilon, self.rng = agent, values, epsilon, rng
         self.num_envs, self.num_actions, state_size = shape
         self.state = np.zeros((self.num_envs, state_size), np.float32)
         self.risk_levels = np.zeros(self.num_envs)
-        self.on_random: Callable[[int], None] = lambda env: None  # told each env that takes a random action
+        self.random = np.zeros(self.num_envs, bool)  # whose latest action was
 
-    def begin_episode(self, env: int) -> None:
+    def begin_episodes(self, envs: Sequence[int]) -> None:
+        for env in envs:
+            self._begin_episode(env)
+
+    def _begin_episode(self, env: int) -> None:
         self.state[env] = 0
         self.risk_levels[env] = self.agent.draw_attitude(self.rng)
 
-    def act(self, obs: Observations, step: int) -> list[int]:
+    def act(self, obs: Observations, step: int) -> np.ndarray:
         epsilon, rng = self.epsilon(step), self.rng
         if self.num_envs > 1:
-            exploring = (rng.random(self.num_envs) < epsilon).nonzero()[0].tolist()
-        elif rng.random() < epsilon:
-            exploring = [0]
+            np.less(rng.random(self.num_envs), epsilon, out=self.random)
+        elif rng.random() < epsilon:  # far quicker than an array of one
+            self.random[0] = True
         else:
+            self.random[0] = False
             return self.values.greedy(obs, self.state, self.risk_levels)
+        exploring, mask = self.random.nonzero()[0], obs.get(ACTION_MASK)
         if len(exploring) < self.num_envs or self.state.size:
-            actions = self.values.greedy(obs, self.state, self.risk_levels)
+            actions = self.values.greedy(obs, self.state, self.risk_levels).copy()
         else:
-            actions = [0] * self.num_envs
-        for env in exploring:
-            self.on_random(env)
-            actions[env] = random_action(rng, self.num_actions, obs.get(ACTION_MASK), env)
+            actions = np.empty(self.num_envs, np.int64)
+        if count := len(exploring):
+            actions[exploring] = random_actions(
+                rng.random(count), self.num_actions, None if mask is None else mask[exploring]
+            )
         return actions
 
     def metrics(self, step: int) -> dict[str, float]:
-        return {"epsilon": self.epsilon(step)}
+        return {"epsilon": float(np.mean(self.epsilon(step)))}
 
     def state_dict(self) -> dict[str, Any]:
         return {"rng": self.rng.bit_generator.state, "state": self.state.copy(), "attitudes": self.risk_levels.copy()}
@@ -73,7 +83,7 @@ class Actor:
 class SamplingActor(Actor):
     """Draws from the softmax of the logits, by the Gumbel-max trick."""
 
-    def act(self, obs: Observations, step: int) -> list[int]:
+    def act(self, obs: Observations, step: int) -> np.ndarray:
         logits = self.values(obs, self.state, self.risk_levels)
         return greedy(logits + self.rng.gumbel(size=logits.shape), obs.get(ACTION_MASK))
 
@@ -111,8 +121,8 @@ class ParameterNoiseActor(Actor):
         self._noisy = [i for i, parameter in enumerate(weights.parameters) if id(parameter) in dense]
         self._recent: list[tuple[Observations, np.ndarray]] = []
 
-    def begin_episode(self, env: int) -> None:
-        super().begin_episode(env)
+    def _begin_episode(self, env: int) -> None:
+        super()._begin_episode(env)
         self._perturb(env)
 
     def _perturb(self, index: int) -> None:
@@ -123,7 +133,7 @@ class ParameterNoiseActor(Actor):
             noise = self.rng.standard_normal(parameter.shape, np.float32)
             parameter.add_(to_device(noise, parameter.device), alpha=self.sigma)
 
-    def act(self, obs: Observations, step: int) -> list[int]:
+    def act(self, obs: Observations, step: int) -> np.ndarray:
         if len(self._recent) * self.num_envs < self.HISTORY:
             self._recent.append(({name: array.copy() for name, array in obs.items()}, self.state.copy()))
         for _ in range(crossed(step, step + self.num_envs, self._adapt_every)):

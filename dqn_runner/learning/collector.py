@@ -1,10 +1,11 @@
-"""Playing: the actor chooses, the envs step, and the memory keeps what happened."""
+"""Playing: the actor chooses, the envs step, and the memory keeps what happened. Each takes arrays over the envs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from dqn_runner.envs.pool import EnvPool
+from dqn_runner.envs.base import Pool
 from dqn_runner.envs.spec import Episode
+from dqn_runner.envs.timesteps import BEGAN
 from dqn_runner.learning.actors import Actor
 from dqn_runner.learning.health import Health
 from dqn_runner.learning.statistics import InputStatistics
@@ -14,44 +15,67 @@ from dqn_runner.replay.rollout import Rollout
 
 class Collector:
     def __init__(
-        self, pool: EnvPool, actor: Actor, memory: Replay | Rollout, statistics: InputStatistics | None, health: Health
+        self, pool: Pool, actor: Actor, memory: Replay | Rollout, statistics: InputStatistics | None, health: Health
     ) -> None:
         self.pool, self.actor, self.memory, self.statistics = pool, actor, memory, statistics
         self.health = health
-        self._no_states = None if actor.state.size else [None] * pool.num_envs
+        self._chosen = False  # the pool holds its next actions
+        self._states = actor.state.copy() if actor.state.size else None  # the actor's, from before it chose them
+        self._awaited = False  # an episode has ended, and its env may not have begun the next
 
-    def begin_episode(self, env: int) -> None:
-        self.memory.begin(env, self.pool.frame(env))
-        self.actor.begin_episode(env)
+    def begin_episodes(self, envs: Sequence[int]) -> None:
+        """Outside a step, after the pool has started these envs anew. Any actions chosen before are void."""
+        self.memory.add(self.pool.steps)
+        if envs and self._chosen:
+            self._chosen = False
+            if self._states is not None:
+                self.actor.state[:] = self._states
+        self.actor.begin_episodes(envs)
 
-    def collect(self, step: int) -> list[tuple[int, Episode]]:
-        """One step of every env. `step` is the run's count before it. Returns the episodes that ended, by env."""
-        actor, pool, health, ended = self.actor, self.pool, self.health, []
-        if step >= health.due:
-            health.look(step, self.memory.store)
+    def choose(self, step: int) -> None:
+        """Choose the next actions. `collect` does so itself, unless this was called ahead of it."""
+        pool = self.pool
+        if step >= self.health.due:
+            self.health.look(step)
         if self.statistics:
             self.statistics.observe(pool.obs, step)
-        states: Any = self._no_states or actor.state.copy()
-        actions = actor.act(pool.obs, step)
-        for env, result in enumerate(pool.step(actions)):
-            self.memory.add(env, actions[env], result, states[env])
-            if not health.lowest <= result.reward <= health.highest:
-                health.observe_reward(result.reward)
-            if result.episode is not None:
-                health.observe_episode(result.episode)
-                actor.begin_episode(env)
-                ended.append((env, result.episode))
-        return ended
+        if self._states is not None:
+            self._states[:] = self.actor.state
+        pool.steps.actions[:] = self.actor.act(pool.obs, step)
+        self._chosen = True
+
+    def collect(self, step: int) -> Mapping[int, Episode]:
+        """One step of every env. `step` is the run's count before it. Returns the episodes that ended, by env."""
+        if not self._chosen:
+            self.choose(step)
+        self._chosen, steps = False, self.pool.steps
+        self.pool.finish_step()
+        self.memory.add(steps, self.actor.random, self._states)
+        if steps.episodes or self._awaited:
+            self._awaited = bool(steps.episodes)
+            for episode in steps.episodes.values():
+                self.health.observe_episode(episode)
+            self.actor.begin_episodes((steps.events & BEGAN).nonzero()[0].tolist())
+        return steps.episodes
 
     def metrics(self, step: int) -> dict[str, float]:
         return {**self.actor.metrics(step), **self.memory.metrics()}
 
     def state_dict(self) -> dict[str, Any]:
-        statistics = self.statistics and self.statistics.state_dict()
-        return {"actor": self.actor.state_dict(), "memory": self.memory.state_dict(), "statistics": statistics}
+        states = None if self._states is None else self._states.copy()
+        return {
+            "actor": self.actor.state_dict(),
+            "memory": self.memory.state_dict(),
+            "statistics": self.statistics and self.statistics.state_dict(),
+            "chosen": [self.pool.steps.actions.copy(), self.actor.random.copy(), states] if self._chosen else None,
+        }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.actor.load_state_dict(state["actor"])
         self.memory.load_state_dict(state["memory"])
         if self.statistics:
             self.statistics.load_state_dict(state["statistics"])
+        self._chosen, self._awaited = state.get("chosen") is not None, True
+        if self._chosen:
+            self.pool.steps.actions[:], self.actor.random[:], states = state["chosen"]
+            self._states = None if states is None else states.copy()

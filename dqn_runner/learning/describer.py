@@ -14,10 +14,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from dqn_runner.config.schema import DescriberConfig
-from dqn_runner.envs.spec import MISSION, Observations, Spec, Step, success_of
+from dqn_runner.envs.spec import MISSION, Episode, Observations, Spec
 from dqn_runner.networks.encoders import Encoder
 from dqn_runner.replay.store import Store
-from dqn_runner.replay.windows import stack_rows
+from dqn_runner.replay.windows import NO_BOOTSTRAP, stack_rows
 
 VOCABULARY = 256  # word 0 starts and ends a mission
 HELD_OUT_EVERY, FEWEST_HELD_OUT, BATCH = 5, 10, 32
@@ -78,18 +78,17 @@ class LearnedDescriber:
         self._ends = True  # every success so far ended its episode
         self.accuracy = 0.0
 
-    def describe(self, store: Store, env: int, step: Step) -> np.ndarray | None:
-        last = store.newest(env)
-        rows = stack_rows(np.array([last]), store.age, self._config.frames, store.size)
+    def describe(self, store: Store, env: int, last: int, episode: Episode) -> np.ndarray | None:
+        final, before = np.array([store.row(env, last)]), store.row(env, last - 1)
+        rows = stack_rows(final, store.age, self._config.frames, store.size)
         frames = {field.name: store.frames[field.name].take(rows) for field in self._spec.fields}
-        mission = step.frame[MISSION]
-        success = success_of(step.info)
-        if (step.terminal and step.reward > 0) if success is None else success:
-            self._ends = self._ends and step.terminal
+        mission, terminal = store.frames[MISSION].take(final)[0], bool(store.flags[before] & NO_BOOTSTRAP)
+        if episode.info.get("is_success", terminal and store.reward[before] > 0):
+            self._ends = self._ends and terminal
             self._remember(frames, mission)
             return None
         # Successes are all that it has seen. If they end the episode, running out of time fulfils no mission.
-        if self.accuracy < self._config.accuracy or (step.episode and step.episode.truncated and self._ends):
+        if self.accuracy < self._config.accuracy or (episode.truncated and self._ends):
             return None
         with torch.no_grad():
             words, probability = self._model.write(_tensors(frames), self._longest)

@@ -67,10 +67,12 @@ def cpu_is_likely_faster(config: Config, spec: Spec, network: Network) -> bool:
     return small and not has_screens(spec) and network.core is None and config.compile is not False
 
 
-def pick_threads(config: Config, spec: Spec) -> int:
-    """Only convolutions on screens repay a second thread, unless it is asked to step the envs."""
+def pick_threads(config: Config, spec: Spec, device: torch.device) -> int:
+    """Only a CPU's convolutions on screens repay a second thread, unless it is asked to step the envs."""
     if config.threads != "auto":
         return config.threads
+    if device.type == "cuda":
+        return 1
     most = MOST_THREADS if has_screens(spec) else 2 if config.overlap is True else 1
     return min(cores(), psutil.cpu_count(logical=False) or most, most)
 

@@ -11,6 +11,7 @@ from torch import Tensor
 from dqn_runner.base.agent import Agent
 from dqn_runner.base.batch import Transitions
 from dqn_runner.base.stream import to_device
+from dqn_runner.learning.frames import DeviceFrames
 from dqn_runner.learning.mistakes import OwnClassFailed, checked_loss
 from dqn_runner.learning.transitions import Networks, SequenceSteps, Steps
 from dqn_runner.networks.network import Network
@@ -46,22 +47,25 @@ class Autograd:
         prioritized: bool = False,
         amp: bool = False,
         compile: bool = False,
+        frames: DeviceFrames | None = None,
     ) -> None:
-        self._agent, self._prioritized = agent, prioritized
+        """With `frames`, a batch gives rows in place of the observations that those hold."""
+        self._frames = frames
+        self.agent, self._prioritized = agent, prioritized
         self._parameters, self._device = weights.parameters, weights.flat.device
         double = agent.config.double and target is not online
-        self._networks = Networks(online, target, double, amp, self._device, class_name(agent))
+        self.networks = Networks(online, target, double, amp, self._device, class_name(agent))
         self.flat = torch.zeros_like(weights.flat)
         self._views = weights.views(self.flat)
-        self._graphs = compile and self._device.type == "cuda"
         self._loss: Callable[[Batch[Tensor], Tensor], Update] = self.loss
         if compile:
-            self._loss = torch.compile(self.loss, dynamic=False, mode="reduce-overhead" if self._graphs else None)
+            self._loss = torch.compile(self.loss, dynamic=False)
 
     def __call__(self, batch: Batch[np.ndarray], step: int) -> Update:
-        if self._graphs:
-            torch.compiler.cudagraph_mark_step_begin()
-        loss, q, errors, metrics = self._loss(*self._move(batch, step))
+        return self.on_device(*self._move(batch, step))
+
+    def on_device(self, batch: Batch[Tensor], step: Tensor) -> Update:
+        loss, q, errors, metrics = self._loss(self._gathered(batch), step)
         with self._blaming(loss):
             gradients = torch.autograd.grad(loss, self._parameters, allow_unused=True, materialize_grads=True)
         torch._foreach_copy_(self._views, gradients)
@@ -73,11 +77,12 @@ class Autograd:
     def loss(self, batch: Batch[Tensor], step: Tensor) -> Update:
         transitions = self._view(batch, step)
         losses, errors, metrics = self._checked_loss(transitions, len(batch.actions))
-        q = self._agent.q_values(transitions.outputs.detach()).gather(1, batch.actions.long()[:, None]).mean()
+        q = self.agent.q_values(transitions.outputs.detach()).gather(1, batch.actions.long()[:, None])
+        q = q.mean() if batch.real is None else (q[:, 0] * batch.real).sum() / batch.real.sum()
         return (losses * batch.weights).mean(), q, errors, metrics
 
     def _checked_loss(self, transitions: Transitions, size: int) -> tuple[Tensor, Tensor, dict[str, Any]]:
-        return checked_loss(self._agent.loss(transitions), size, self._prioritized, self._networks.agent_name)
+        return checked_loss(self.agent.loss(transitions), size, self._prioritized, self.networks.agent_name)
 
     @contextmanager
     def _blaming(self, loss: Tensor) -> Iterator[None]:
@@ -85,15 +90,17 @@ class Autograd:
             yield
         except RuntimeError as error:
             advice = "" if loss.requires_grad else " It must depend on batch.outputs or batch.online_network."
-            raise OwnClassFailed(
-                f"The loss of {self._networks.agent_name} has no gradient: {error}.{advice}"
-            ) from error
+            raise OwnClassFailed(f"The loss of {self.networks.agent_name} has no gradient: {error}.{advice}") from error
 
     def transitions(self, batch: Batch[np.ndarray], step: int) -> Transitions:
-        return self._view(*self._move(batch, step))
+        moved, now = self._move(batch, step)
+        return self._view(self._gathered(moved), now)
+
+    def _gathered(self, batch: Batch[Tensor]) -> Batch[Tensor]:
+        return batch if self._frames is None else batch._replace(obs=self._frames.gather(batch.obs))
 
     def _view(self, batch: Batch[Tensor], step: Tensor) -> Transitions:
-        return (Steps if batch.sequences is None else SequenceSteps)(self._networks, batch, step)
+        return (Steps if batch.sequences is None else SequenceSteps)(self.networks, batch, step)
 
     def _move(self, batch: Batch[np.ndarray], step: int) -> tuple[Batch[Tensor], Tensor]:
         def move(array: np.ndarray) -> Tensor:
@@ -101,7 +108,7 @@ class Autograd:
 
         obs = {name: move(array) for name, array in batch.obs.items()}
         sequences, host = None, torch.from_numpy
-        if batch.sequences is not None:  # its lengths decide shapes, so they stay on the host
+        if isinstance(batch.sequences, Sequences):  # its lengths decide shapes, so they stay on the host
             state, burn_in, lengths, now, following = batch.sequences
             sequences = Sequences(move(state), host(burn_in), host(lengths), move(now), move(following))
         actions, returns, discounts, weights = map(move, batch[1:5])

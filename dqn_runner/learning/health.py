@@ -1,6 +1,5 @@
 """Noticing a run that is not learning, and saying once why that may be."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,8 +20,8 @@ EPISODES = 20  # in the means of the first and of the latest returns
 
 
 class Health:
-    def __init__(self, config: Config, agent: Agent, actor: Actor) -> None:
-        self._config, self._actor = config, actor
+    def __init__(self, config: Config, agent: Agent, actor: Actor, store: Store) -> None:
+        self._config, self._actor, self._store = config, actor, store
         steps = config.total_steps // config.distributed.workers
         self._patience = min(max(steps // 2, PATIENCE[0]), PATIENCE[1])
         self._patience_for_a_reward = max(min(steps // 10, 250_000), self._patience)  # a long run explores for longer
@@ -36,47 +35,42 @@ class Health:
         self._has_values = config.agent.target is None and not agent.samples_actions
         self.due = EVERY
         self.told = self.varied = self.ended = False
-        self.lowest, self.highest = math.inf, -math.inf  # of the rewards
         self.first: list[float] = []
         self.latest: list[float] = []
         self.probes: Observations = {}
         self.actions: list[int] = []
         self.changed = 0  # the step at which the greedy actions last did
 
-    def observe_reward(self, reward: float) -> None:
-        self.lowest, self.highest = min(self.lowest, reward), max(self.highest, reward)
-
     def observe_episode(self, episode: Episode) -> None:
         self.ended = self.ended or not episode.truncated
         (self.first if len(self.first) < EPISODES else self.latest).append(episode.score)
         del self.latest[:-EPISODES]
 
-    def look(self, step: int, store: Store) -> None:
+    def look(self, step: int) -> None:
+        store = self._store
         self.due = step + EVERY - step % EVERY
         if not self.varied:
-            held = np.concatenate([store.row(env, store.held(env)[-EVERY:]) for env in range(store.num_envs)])
+            held = store.rows_between((store.written - min(store.size, EVERY)).clip(min=0), store.written)
             obs = store.observations(np.random.default_rng(step).choice(held, PROBES))
             known = self.probes or obs
             self.varied = any((obs[name] != known[name][0]).any() for name in obs)
             self.probes = obs
+        if self.told or step < self._start or not self._config.agent.train_every:
+            return
         values = self._actor.values(self.probes, np.zeros((PROBES, self._actor.state.shape[1]), np.float32))
-        if (actions := greedy(values, self.probes.get(ACTION_MASK))) != self.actions:
+        if (actions := greedy(values, self.probes.get(ACTION_MASK)).tolist()) != self.actions:
             self.actions, self.changed = actions, step
-        if not self.told and (finding := self._finding(step, values)):
+        if finding := self._finding(step, values):
             self.told = True
             caution(f"This run may not be learning. {finding}")
 
     def _finding(self, step: int, values: np.ndarray) -> str | None:
         config, steps = self._config, step - self._start
-        if steps < PATIENCE[0] - EVERY or not config.agent.train_every:
+        lowest, highest = self._store.reward_range.tolist()
+        if steps < PATIENCE[0] - EVERY:
             return None
-        if (
-            self._has_values
-            and not self._has_other_rewards
-            and config.agent.gamma < 1
-            and (self.lowest or self.highest)
-        ):
-            low, high = (each / (1 - config.agent.gamma) for each in (min(self.lowest, 0), max(self.highest, 0)))
+        if self._has_values and not self._has_other_rewards and config.agent.gamma < 1 and (lowest or highest):
+            low, high = (each / (1 - config.agent.gamma) for each in (min(lowest, 0), max(highest, 0)))
             if not low - (high - low) <= (q := float(values.max(axis=1).mean())) <= high + (high - low):
                 return (
                     f"Its Q-values are near {q:.3g}, but the rewards seen allow returns only from {low:.3g} to "
@@ -90,11 +84,11 @@ class Health:
                 f"Its input is constant: the observation has not changed in {step:,} steps. Check that the env returns "
                 "its new state, and that no wrapper or cast flattens it."
             )
-        if self.lowest == self.highest and not (self.highest and self.ended) and not self._has_other_rewards:
-            if step < (self._patience_with_a_cost if self.highest < 0 else self._patience_for_a_reward):
+        if lowest == highest and not (highest and self.ended) and not self._has_other_rewards:
+            if step < (self._patience_with_a_cost if highest < 0 else self._patience_for_a_reward):
                 return None
             return (
-                f"No reward has been seen yet: each of {step:,} steps paid {self.highest:g}. Explore for longer "
+                f"No reward has been seen yet: each of {step:,} steps paid {highest:g}. Explore for longer "
                 "(exploration.steps), shape the reward in env.train_wrappers, or use buffer=her if the env has goals."
             )
         if step - max(self.changed, self._start) >= self._patience * 2 // 3 and not self._has_improved():
@@ -111,6 +105,10 @@ class Health:
         return bool(np.mean(self.latest) > np.mean(self.first))
 
     def state_dict(self) -> dict[str, Any]:
+        lowest, highest = self._store.reward_range.tolist()
+        return {"lowest": lowest, "highest": highest, **self._findings()}
+
+    def _findings(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
     def load_state_dict(self, state: Mapping[str, Any] | None, step: int) -> None:
@@ -118,4 +116,5 @@ class Health:
         if state is None:
             self.told, self.due = True, step + EVERY
         else:
-            vars(self).update({name: state[name] for name in self.state_dict()})
+            vars(self).update({name: state[name] for name in self._findings()})
+            self._store.reward_range[:] = state["lowest"], state["highest"]

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,17 +10,21 @@ import numpy as np
 import torch
 
 from dqn_runner.base.agent import Agent, defined_in
+from dqn_runner.base.stream import to_device
 from dqn_runner.config.schema import AgentConfig
 from dqn_runner.errors import RunError, caution
-from dqn_runner.learning.gradient import Autograd, Gradient
-from dqn_runner.learning.optimizer import Optimizer
+from dqn_runner.learning.frames import DeviceFrames
+from dqn_runner.learning.gradient import Autograd
 from dqn_runner.learning.schedules import crossed
 from dqn_runner.learning.units import ValueUnit
+from dqn_runner.learning.updater import Updater
 from dqn_runner.networks.weights import Weights
 from dqn_runner.replay.batch import Batch
 from dqn_runner.replay.buffer import Keys, Replay
 from dqn_runner.replay.rollout import Rollout
 from dqn_runner.system.targets import class_name
+
+MOST_LATE = 8  # updates whose priorities may wait; a longer round sets them as it goes
 
 
 class Learner(ABC):
@@ -31,13 +35,13 @@ class Learner(ABC):
         config: AgentConfig,
         weights: Weights,
         target: Weights | None,
-        gradient: Gradient,
-        optimizer: Optimizer,
-        unit: ValueUnit | None = None,
+        updater: Updater,
+        unit: ValueUnit | None,
+        frames: DeviceFrames | None,
     ) -> None:
         self.config, self.weights, self.target = config, weights, target
-        self.gradient, self.optimizer = gradient, optimizer
-        self.unit = unit
+        self.updater, self.gradient, self.optimizer = updater, updater.gradient, updater.optimizer
+        self.unit, self.frames = unit, frames
         self.due = 0  # `learn` has nothing to do before this step
         # Sums since the last log. They stay on the device, so that no update waits for it.
         self._loss: Any = 0.0
@@ -60,14 +64,21 @@ class Learner(ABC):
     def _wait(self) -> None:  # noqa: B027
         """Until no update is running."""
 
+    def _on_device(self) -> Collection[str]:
+        """The fields that a batch need only give the rows of."""
+        if self.frames is None:
+            return ()
+        self.frames.catch_up()
+        return self.frames.names
+
     def _fit_unit(self, batch: Batch[np.ndarray]) -> None:
         if self.unit and self.unit.is_outgrown(batch):
             self._wait()
             self.unit.fit(batch)
 
     def _update(self, batch: Batch[np.ndarray], step: int) -> Any:
-        loss, q, errors, metrics = self.gradient(self.unit.weighted(batch) if self.unit else batch, step)
-        self._norm += self.optimizer.step(step)
+        loss, q, errors, metrics, norm = self.updater(self.unit.weighted(batch) if self.unit else batch, step)
+        self._norm += norm
         self._loss += loss * self.unit.size**2 if self.unit else loss
         self._q += q
         self._count += 1
@@ -113,14 +124,18 @@ class Learner(ABC):
         self.optimizer.load_state_dict(state["optimizer"])
         self._loss, self._q, self._norm, self._count = state["sums"]
         self._own = dict(state.get("own_sums", {}))
+        if self.frames is not None:
+            self.frames.forget()
 
 
 class ReplayLearner(Learner):
     memory: Replay
 
-    def __init__(self, replay: Replay, *parts: Any) -> None:
+    def __init__(self, replay: Replay, *parts: Any, late: bool = False) -> None:
+        """With `late`, a round's priorities are set at the start of the next, so that nothing waits for a device."""
         super().__init__(*parts)
-        self.memory = replay
+        self.memory, self._late = replay, late
+        self._priorities: list[tuple[Keys, Any]] = []
 
     def learn(self, before: int, step: int) -> None:
         config = self.config
@@ -134,19 +149,37 @@ class ReplayLearner(Learner):
         self._move_target(before, step)
 
     def _make_updates(self, count: int, step: int) -> None:
-        for _ in range(count):
-            batch, keys = self.memory.sample(self.config.batch_size, step)
+        by_row = self._on_device() if count else ()
+        for i in range(count):
+            if self._priorities and i % MOST_LATE == 0:
+                self._settle()
+            batch, keys = self.memory.sample(self.config.batch_size, step, by_row)
             self._fit_unit(batch)
             errors = self._update(batch, step)
-            if self.memory.config.prioritized:
-                self._prioritize(keys, errors)
+            if self.memory.config.prioritized and self._late:
+                self._priorities.append((keys, errors.clone()))  # a graph writes its next errors over these
+            elif self.memory.config.prioritized:
+                self.memory.update_priorities(keys, _on_host(errors))
 
-    def _prioritize(self, keys: Keys, errors: Any) -> None:
-        self.memory.update_priorities(keys, errors.float().cpu().numpy() if torch.is_tensor(errors) else errors)
+    def _settle(self) -> None:
+        """Set the priorities that are waiting."""
+        self._wait()
+        for keys, errors in self._priorities:
+            self.memory.update_priorities(keys, _on_host(errors))
+        self._priorities = []
+
+    def state_dict(self) -> dict[str, Any]:
+        return {**super().state_dict(), "priorities": [(keys, _on_host(errors)) for keys, errors in self._priorities]}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)
         self.due = 0
+        waiting = state.get("overlap", {}).get("priorities") or state.get("priorities", ())  # version 1 had the first
+        self._priorities = [(Keys(*map(np.asarray, keys)), errors) for keys, errors in waiting]
+
+
+def _on_host(errors: Any) -> np.ndarray:
+    return errors.float().cpu().numpy() if torch.is_tensor(errors) else errors
 
 
 class RolloutLearner(Learner):
@@ -160,23 +193,27 @@ class RolloutLearner(Learner):
 
     def learn(self, before: int, step: int) -> None:
         if self.memory.full:
-            batch, continues = self.memory.take(n=1 if self._has_own_returns else None)
-            self._fit_unit(batch)
-            if self._has_own_returns:
-                batch = self._with_own_returns(batch, continues, step)
-            epochs, minibatches = self._agent.rollout_passes()
-            for _ in range(epochs):
-                if minibatches == 1:
-                    self._update(batch, step)
-                    continue
-                for chosen in np.array_split(self._rng.permutation(len(batch.actions)), minibatches):
-                    self._update(batch.select(chosen), step)
+            batch, continues = self.memory.take(1 if self._has_own_returns else None, self._on_device())
+            if batch.weights.any():
+                self._learn_from(batch, continues, step)
         self._move_target(before, step)
+
+    def _learn_from(self, batch: Batch[np.ndarray], continues: np.ndarray, step: int) -> None:
+        self._fit_unit(_played(batch))
+        batch = _played(self._with_own_returns(batch, continues, step) if self._has_own_returns else batch)
+        epochs, minibatches = self._agent.rollout_passes()
+        size = len(batch.actions)
+        for _ in range(epochs):
+            if minibatches == 1:
+                self._update(batch, step)
+                continue
+            for chosen in np.array_split(self._rng.permutation(size), min(minibatches, size)):
+                self._update(batch.select(chosen), step)
 
     def _with_own_returns(self, batch: Batch[np.ndarray], continues: np.ndarray, step: int) -> Batch[np.ndarray]:
         steps = self.gradient.transitions(batch, step)
         with torch.no_grad():
-            returns = self._agent.rollout_returns(steps, torch.from_numpy(continues).to(steps.returns.device))
+            returns = self._agent.rollout_returns(steps, to_device(continues, steps.returns.device))
         if getattr(returns, "shape", None) != continues.shape:
             raise RunError(f"{class_name(self._agent)}.rollout_returns must give a tensor of {continues.shape}.")
         return batch._replace(returns=returns.float().flatten().cpu().numpy(), discounts=0 * batch.discounts)
@@ -187,3 +224,8 @@ class RolloutLearner(Learner):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)
         self._rng.bit_generator.state = state.get("shuffling", self._rng.bit_generator.state)
+
+
+def _played(rollout: Batch[np.ndarray]) -> Batch[np.ndarray]:
+    """Without the stand-ins for the steps that a vector env spent on resets."""
+    return rollout if rollout.weights.all() else rollout.select(rollout.weights.nonzero()[0])

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from dqn_runner.base.stream import Stream
-from dqn_runner.envs.pool import Progress
+from dqn_runner.envs.base import Progress
 from dqn_runner.envs.spec import Episode, Spec
+from dqn_runner.envs.timesteps import BEGAN
 from dqn_runner.learning.collector import Collector
 from dqn_runner.learning.learners import Learner
 from dqn_runner.learning.mistakes import naming_own_classes
@@ -34,6 +35,10 @@ class Trainer(Protocol):
 
     @property
     def updates(self) -> int: ...
+
+    @property
+    def backend(self) -> str | None:
+        """What makes the updates, once that is known."""
 
     def start(self) -> list[str]:
         """Begin from nothing, and return what there is to tell. A resumed run calls `load` instead."""
@@ -68,39 +73,50 @@ class Loop:
         streams: Mapping[str, Stream],
         preload: Callable[[], str] | None,
         path: str,
+        acts_ahead: bool,
     ) -> None:
         """`streams` are the agent's and the network's. `preload` fills the replay of a new run, and says with what.
 
-        `path` says how updates are computed, and why.
+        `path` says how updates are computed, and why. With `acts_ahead`, the next actions are chosen before the
+        updates that fell due are queued, so that a GPU makes those while the envs step.
         """
         self.collector, self.learner, self.network, self.streams = collector, learner, network, streams
         self.pool, self.spec, self._preload = collector.pool, collector.pool.spec, preload
-        self.step, self.path = 0, path
+        self.step, self.path, self._acts_ahead = 0, path, acts_ahead
         self._segments = SegmentLog(learner.memory.store) if isinstance(learner.memory, Replay) else None
 
     @property
     def updates(self) -> int:
         return self.learner.optimizer.updates
 
+    @property
+    def backend(self) -> str:
+        return self.learner.updater.backend
+
     def start(self) -> list[str]:
         notes = [self._preload()] if self._preload else []
         if notes and self.collector.statistics and isinstance(replay := self.collector.memory, Replay) and len(replay):
             self.collector.statistics.observe(replay.sample(PRELOAD_SAMPLE, 0)[0].obs, 0)
-        for env in range(self.pool.num_envs):
-            self.collector.begin_episode(env)
+        self.collector.begin_episodes(range(self.pool.num_envs))
         return notes
 
     def advance(self, until: int, stop: Stop, each_episode: bool = False) -> list[Finished]:
-        collect, learner, num_envs = self.collector.collect, self.learner, self.pool.num_envs
+        collector, learner, num_envs = self.collector, self.learner, self.pool.num_envs
         finished: list[Finished] = []
         with naming_own_classes(), learner.learning():
-            while (before := self.step) < until and not stop.signal and not (each_episode and finished):
-                ended = collect(before)
+            going = self.step < until and not stop.signal
+            while going:
+                ended = collector.collect(before := self.step)
                 self.step = step = before + num_envs
+                if ended:  # no two episodes share a step
+                    finished += [Finished(before + env + 1, episode) for env, episode in ended.items()]
+                going = step < until and not stop.signal and not (each_episode and finished)
+                if self._acts_ahead:
+                    collector.choose(step)
+                    if going:
+                        self.pool.start_step()
                 if step >= learner.due:
                     learner.learn(before, step)
-                for env, episode in ended:
-                    finished.append(Finished(before + env + 1, episode))  # no two episodes share a step
         return finished
 
     def metrics(self) -> list[dict[str, float]]:
@@ -133,16 +149,13 @@ class Loop:
         collector.health.load_state_dict(state.get("health"), self.step)
         if not has_memory:
             notices.append("The checkpoint has no replay. It refills as training goes on, so this resume is not exact.")
-            for env in range(pool.num_envs):
-                collector.memory.begin(env, pool.frame(env))
+            pool.steps.events[:] = BEGAN
         if lost:
             notices.append(
                 f"{len(lost)} env(s) did not come back to the saved observation when replayed. Their episodes are "
                 "closed as truncated, so this resume is not exact."
             )
-            for env in lost:
-                collector.memory.end(env)
-                collector.begin_episode(env)
+        collector.begin_episodes(lost)
         set_global_state(state["random"])
         for name in self.streams.keys() & state.get("streams", {}).keys():
             self.streams[name].rng.bit_generator.state = state["streams"][name]

@@ -7,8 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.optim.adam import adam
-from torch.optim.rmsprop import rmsprop
-from torch.optim.sgd import sgd
 
 from dqn_runner.base.stream import to_device
 from dqn_runner.config.schema import OptimizerConfig
@@ -16,7 +14,7 @@ from dqn_runner.learning.schedules import learning_rate_schedule
 
 
 class Optimizer:
-    """PyTorch's own update rules. Their state is a few flat tensors, kept here so that every path saves the same."""
+    """PyTorch's update rules. Their state is a few flat tensors, kept here so that every back end saves the same."""
 
     def __init__(self, config: OptimizerConfig, max_norm: float | None, weights: Tensor, gradient: Tensor) -> None:
         self.config, self.max_norm, self.weights, self.gradient = config, max_norm or 0.0, weights, gradient
@@ -27,36 +25,44 @@ class Optimizer:
 
     def step(self, step: int) -> Any:
         """Apply the gradient at the run's `step`. Returns its norm before clipping."""
-        config, lr = self.config, self.learning_rate(step)
-        norm = torch.linalg.vector_norm(self.gradient)
+        lr, count = to_device(self.schedule(step), self.weights.device)  # on MPS, new_full leaks
+        self.updates += 1
+        return self.apply(lr if self.weights.is_cuda else self.learning_rate(step), count)
+
+    def schedule(self, step: int) -> np.ndarray:
+        """All that `apply` takes which changes from one update to the next."""
+        return np.array([self.learning_rate(step), self.updates], np.float32)
+
+    def apply(self, lr: Tensor | float, count: Tensor) -> Tensor:
+        """It never waits for the device, so a graph can capture it. PyTorch's SGD and RMSprop would, for `lr`."""
+        config, weights, gradient, slots = self.config, self.weights, self.gradient, self.slots
+        norm = torch.linalg.vector_norm(gradient)
         if self.max_norm:
-            self.gradient.mul_((self.max_norm / (norm + 1e-6)).clamp_(max=1))
-        tensors, slots = ([self.weights], [self.gradient]), {name: [slot] for name, slot in self.slots.items()}
-        common: dict[str, Any] = {"lr": lr, "weight_decay": config.weight_decay, "maximize": False}
-        if config.name == "sgd":
-            sgd(*tensors, [*slots["velocity"]], momentum=config.momentum, dampening=0, nesterov=False, **common)
-        elif config.name == "rmsprop":
-            state = slots["square"], slots["mean"], slots["velocity"], [torch.zeros(())]
-            rmsprop(
-                *tensors, *state, alpha=config.decay, eps=config.eps, momentum=config.momentum, centered=True, **common
-            )
-        else:
-            count = to_device(np.array(self.updates, np.float32), self.weights.device)  # on MPS, new_full leaks
+            gradient.mul_((self.max_norm / (norm + 1e-6)).clamp_(max=1))
+        if config.name in ("adam", "adamw"):
             adam(
-                *tensors,
-                slots["mean"],
-                slots["square"],
-                [],
-                [count],
+                *([weights], [gradient], [slots["mean"]], [slots["square"]], [], [count]),
                 fused=True,
+                capturable=weights.is_cuda,
                 amsgrad=False,
                 beta1=config.betas[0],
                 beta2=config.betas[1],
+                lr=lr,
                 eps=config.eps,
+                weight_decay=config.weight_decay,
                 decoupled_weight_decay=config.name == "adamw",
-                **common,
+                maximize=False,
             )
-        self.updates += 1
+            return norm
+        change = gradient.add(weights, alpha=config.weight_decay) if config.weight_decay else gradient
+        if config.name == "rmsprop":
+            mean = slots["mean"].lerp_(change, 1 - config.decay)
+            square = slots["square"].lerp_(change.square(), 1 - config.decay)
+            variance = square.addcmul(mean, mean, value=-1).clamp_(min=0)  # a steady gradient's may round below 0
+            change = change / variance.sqrt_().add_(config.eps)
+        if config.momentum:
+            change = slots["velocity"].mul_(config.momentum).add_(change)
+        weights.sub_(change * lr)
         return norm
 
     def state_dict(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""`overlap`: the envs step while the learner updates.
+"""`overlap` on a CPU: the envs step while the learner updates.
 
 The actor has weights of its own. When updates fall due, their batches are drawn. Then the previous round's priorities
 are set, the actor takes the weights that it left, and the new round begins. So the lag is fixed: the run is the same
@@ -14,13 +14,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from dqn_runner.learning.learners import ReplayLearner
+from dqn_runner.learning.learners import MOST_LATE, ReplayLearner
 from dqn_runner.learning.schedules import crossed
 from dqn_runner.networks.weights import Weights
 from dqn_runner.replay.batch import Batch
 from dqn_runner.replay.buffer import Keys, Replay
 
-MOST_BATCHES = 8  # drawn ahead; of a longer round, the earlier updates are made first
 SWITCH_SECONDS = 2e-5  # the emulator keeps Python's lock, and by default the learner would wait 5 ms for each turn
 
 
@@ -31,7 +30,6 @@ class OverlappedLearner(ReplayLearner):
         self.acting, self.beside = acting, beside
         self._running: Future[None] | None = None
         self._moves_target = False  # of the running round
-        self._priorities: list[tuple[Keys, Any]] = []
 
     @contextmanager
     def learning(self) -> Iterator[None]:
@@ -53,12 +51,12 @@ class OverlappedLearner(ReplayLearner):
         moves_target = bool(crossed(before, step, self.config.target_every))
         if not (count or moves_target):
             return
-        if count > MOST_BATCHES:
+        if count > MOST_LATE:  # no more are drawn ahead
             self._settle()
-            self._make_updates(count - MOST_BATCHES, step)
+            self._make_updates(count - MOST_LATE, step)
         elif self._moves_target:
             self._wait()
-        drawn = [self.memory.sample(self.config.batch_size, step) for _ in range(min(count, MOST_BATCHES))]
+        drawn = [self.memory.sample(self.config.batch_size, step) for _ in range(min(count, MOST_LATE))]
         for batch, _ in drawn:
             self._fit_unit(batch)
         for batch, _ in drawn:
@@ -75,15 +73,9 @@ class OverlappedLearner(ReplayLearner):
         """This must leave alone all that the envs' thread uses, the replay included."""
         for batch, keys in drawn:
             errors = self._update(batch, step)
-            if self.memory.config.prioritized:  # a CUDA graph would write its next errors over these
-                self._priorities.append((keys, errors.clone() if torch.is_tensor(errors) else errors))
+            if self.memory.config.prioritized:
+                self._priorities.append((keys, errors))
         self._move_target(before, step)
-
-    def _settle(self) -> None:
-        self._wait()
-        for keys, errors in self._priorities:
-            self._prioritize(keys, errors)
-        self._priorities = []
 
     def _busy(self) -> bool:
         return self._running is not None and not self._running.done()
@@ -94,11 +86,8 @@ class OverlappedLearner(ReplayLearner):
             running.result()
 
     def state_dict(self) -> dict[str, Any]:
-        overlap = {"acting": self.acting.state_dict(), "priorities": list(self._priorities)}
-        return {**super().state_dict(), "overlap": overlap}
+        return {**super().state_dict(), "overlap": {"acting": self.acting.state_dict()}}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)
-        overlap = state.get("overlap", {"acting": state["online"], "priorities": []})
-        self.acting.load_state_dict(overlap["acting"])
-        self._priorities = [(Keys(*keys), errors) for keys, errors in overlap["priorities"]]
+        self.acting.load_state_dict(state["overlap"]["acting"] if "overlap" in state else state["online"])

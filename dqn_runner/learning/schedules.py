@@ -4,6 +4,8 @@ import math
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from dqn_runner.config.schema import ExplorationConfig, OptimizerConfig
 
 Schedule = Callable[[int], float]
@@ -29,16 +31,23 @@ def piecewise(points: Sequence[tuple[int, float]]) -> Schedule:
 
 
 def epsilon_schedule(config: ExplorationConfig, finite: bool = False) -> Schedule:
-    """`finite` is the env's `Spec.is_finite`."""
+    """`finite` is the env's `Spec.is_finite`. Of a ladder, this is the first env's."""
     start, end = config.start, config.end
     steps = config.finite_steps if finite and config.finite_steps is not None else config.steps
     if config.name == "piecewise":
         return piecewise(config.points)
     if config.name == "exponential":
         return lambda step: end if step >= steps else start * (end / start) ** (step / steps)
+    if config.name == "ladder":
+        return lambda step: start
     if config.name in ("constant", "noisy"):
         return piecewise([(0, end if config.name == "constant" else 0.0)])
     return piecewise([(0, start), (steps, end)])
+
+
+def ladder(config: ExplorationConfig, num_envs: int) -> np.ndarray:
+    """Each env's epsilon: start^(1 + spread·i/(N − 1))."""
+    return config.start ** (1 + config.spread * np.linspace(0, 1, num_envs))
 
 
 def learning_rate_schedule(config: OptimizerConfig) -> Schedule:

@@ -12,7 +12,7 @@ from dqn_runner.base.batch import Inputs, Transitions
 from dqn_runner.envs.spec import ACTION_MASK
 from dqn_runner.errors import RunError, did_you_mean
 from dqn_runner.networks.network import Network
-from dqn_runner.replay.batch import Batch
+from dqn_runner.replay.batch import Batch, Grid
 
 _COMPUTED = ("outputs", "target_outputs", "next_outputs", "next_choice", "obs", "next_obs")
 
@@ -96,14 +96,17 @@ class SequenceSteps(Steps):
         assert self._batch.sequences is not None
         self._sequences = sequences = self._batch.sequences
         self._unrolled: dict[Network, Tensor] = {}
-        first = int(sequences.burn_in.sum())
+        first = sequences.burning.numel() if isinstance(sequences, Grid) else int(sequences.burn_in.sum())
         return first + sequences.now, first + sequences.next
 
     def _run(self, network: Network, next: bool, gradient: bool = False) -> Tensor:
         sequences = self._sequences
         if network not in self._unrolled:
             with self._networks.running(network is self._networks.online):
-                self._unrolled[network] = network.unroll(self._batch.obs, *sequences[:3])
+                if isinstance(sequences, Grid):
+                    self._unrolled[network] = network.unroll_grid(self._batch.obs, *sequences[:2])
+                else:
+                    self._unrolled[network] = network.unroll(self._batch.obs, *sequences[:3])
         with torch.set_grad_enabled(gradient):
             return self._unrolled[network].index_select(0, sequences.next if next else sequences.now)
 

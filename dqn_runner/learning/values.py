@@ -1,14 +1,20 @@
 """Action values for acting: NumPy in, NumPy out."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from dqn_runner.base.agent import Agent
 from dqn_runner.base.stream import to_device
 from dqn_runner.envs.spec import ACTION_MASK, Observations
 from dqn_runner.networks.network import Forward, Network
+
+_FEW = 64  # actions. Among so few, Python has found the best before NumPy has started
+_ALONE = list(np.broadcast_to(np.arange(_FEW)[:, None], (_FEW, 1)))  # each as a batch of one, and read-only
 
 
 class Values(ABC):
@@ -16,7 +22,7 @@ class Values(ABC):
     def __call__(self, obs: Observations, state: np.ndarray, risk_levels: np.ndarray | None = None) -> np.ndarray:
         """`(batch, actions)` values. The recurrent `state` moves on one step, in place."""
 
-    def greedy(self, obs: Observations, state: np.ndarray, risk_levels: np.ndarray) -> list[int]:
+    def greedy(self, obs: Observations, state: np.ndarray, risk_levels: np.ndarray) -> np.ndarray:
         return greedy(self(obs, state, risk_levels), obs.get(ACTION_MASK))
 
 
@@ -27,30 +33,40 @@ class TorchValues(Values):
         self._resting = network.resting_modules() if network.training else []
 
     def __call__(self, obs: Observations, state: np.ndarray, risk_levels: np.ndarray | None = None) -> np.ndarray:
-        for module in self._resting:
-            module.training = False
-        with torch.no_grad():
-            inputs = {name: to_device(array, self._device) for name, array in obs.items()}
-            outputs, after = self._network(inputs, to_device(state, self._device) if state.size else None)
-            agent = self._agent
-            values = agent.q_values(outputs) if risk_levels is None else agent.training_values(outputs, risk_levels)
-        for module in self._resting:
-            module.training = True
+        inputs = {name: to_device(array, self._device) for name, array in obs.items()}
+        values, after = self.on_device(inputs, to_device(state, self._device) if state.size else None, risk_levels)
         if after is not None:
             state[:] = after.cpu().numpy()
         return values.cpu().numpy()
 
+    def on_device(
+        self, obs: Mapping[str, Tensor], state: Tensor | None, risk_levels: Any
+    ) -> tuple[Tensor, Tensor | None]:
+        agent = self._agent
+        for module in self._resting:
+            module.training = False
+        try:
+            with torch.no_grad():
+                outputs, after = self._network(obs, state)
+                return agent.q_values(outputs) if risk_levels is None else agent.training_values(
+                    outputs, risk_levels
+                ), after
+        finally:
+            for module in self._resting:
+                module.training = True
 
-def greedy(values: np.ndarray, mask: np.ndarray | None) -> list[int]:
+
+def greedy(values: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
     """The best allowed action in each row. `mask` is the observation's own, of `(batch, 1, actions)`."""
-    if len(values) == 1 and mask is None and values.size <= 64:  # Python is done before NumPy has started
+    if len(values) == 1 and mask is None and values.size <= _FEW:
         (row,) = values.tolist()
-        return [row.index(max(row))]
-    return (values if mask is None else np.where(mask[:, 0], values, -np.inf)).argmax(axis=1).tolist()
+        return _ALONE[row.index(max(row))]
+    return (values if mask is None else np.where(mask[:, 0], values, -np.inf)).argmax(axis=1)
 
 
-def random_action(rng: np.random.Generator, num_actions: int, mask: np.ndarray | None, row: int) -> int:
+def random_actions(uniforms: np.ndarray, num_actions: int, mask: np.ndarray | None) -> np.ndarray:
+    """An allowed action for each number in [0, 1), and each row of `mask`."""
     if mask is None:
-        return int(rng.random() * num_actions)
-    allowed = np.flatnonzero(mask[row])
-    return int(allowed[int(rng.random() * len(allowed))])
+        return (uniforms * num_actions).astype(np.int64)
+    allowed_so_far = mask[:, 0].cumsum(axis=1)
+    return (allowed_so_far > (uniforms * allowed_so_far[:, -1])[:, None]).argmax(axis=1)

@@ -44,8 +44,16 @@ class Core(nn.Module):
     def unroll(self, features: Tensor, lengths: Tensor, state: Tensor) -> Tensor:
         """The output at every step, laid out like `features`."""
         padded, places = _pad(features, lengths)
-        outputs, _ = run_rnn(self.rnn, padded, self._split(state))
-        return outputs.flatten(0, 1).index_select(0, places)
+        return self.unroll_grid(padded, state).index_select(0, places)
+
+    def burn_in_grid(self, features: Tensor, real: Tensor, state: Tensor) -> Tensor:
+        """`burn_in` on `(sequences, time, size)`, with no shape that depends on which of those steps are `real`."""
+        for t in range(features.shape[1]):
+            state = torch.where(real[:, t, None], self(features[:, t], state)[1], state)
+        return state
+
+    def unroll_grid(self, features: Tensor, state: Tensor) -> Tensor:
+        return run_rnn(self.rnn, features, self._split(state))[0].flatten(0, 1)
 
     def _split(self, state: Tensor) -> Tensor | tuple[Tensor, ...]:
         parts = [part[None].clone() for part in state.split(self.rnn.hidden_size, dim=1)]

@@ -77,10 +77,21 @@ class Network(nn.Module):
         assert self.core is not None
         if split := int(burn_in.sum()):
             with torch.no_grad():
-                features = self.dense(self.encoder({name: x[:split] for name, x in obs.items()}))
-                state = self.core.burn_in(features, burn_in, state)
-        features = self.dense(self.encoder({name: x[split:] for name, x in obs.items()}))
-        return self._finish(self.core.unroll(features, lengths, state))
+                state = self.core.burn_in(self._encode(obs, slice(split)), burn_in, state)
+        return self._finish(self.core.unroll(self._encode(obs, slice(split, None)), lengths, state))
+
+    def unroll_grid(self, obs: Mapping[str, Tensor], state: Tensor, burning: Tensor) -> Tensor:
+        """`unroll` on padded sequences. `burning` says which steps of each burn-in are real."""
+        assert self.core is not None
+        if split := burning.numel():
+            with torch.no_grad():
+                features = self._encode(obs, slice(split)).unflatten(0, burning.shape)
+                state = self.core.burn_in_grid(features, burning, state)
+        features = self._encode(obs, slice(split, None)).unflatten(0, (len(state), -1))
+        return self._finish(self.core.unroll_grid(features, state))
+
+    def _encode(self, obs: Mapping[str, Tensor], rows: slice) -> Tensor:
+        return self.dense(self.encoder({name: x[rows] for name, x in obs.items()}))
 
     def _finish(self, features: Tensor) -> Tensor:
         if not torch.is_autocast_enabled(features.device.type):

@@ -20,6 +20,15 @@ class Sequences(NamedTuple, Generic[Array]):
     next: Array  # (steps,) the place that it bootstraps from
 
 
+class Grid(NamedTuple, Generic[Array]):
+    """`Sequences`, with every burn-in and every main part padded to the longest there can be."""
+
+    state: Array
+    burning: Array  # (sequences, burn-in): which of those observations are real
+    now: Array
+    next: Array
+
+
 class Batch(NamedTuple, Generic[Array]):
     """Steps to learn from. Without `sequences`, `obs` has their observations followed by those they bootstrap from."""
 
@@ -28,7 +37,8 @@ class Batch(NamedTuple, Generic[Array]):
     returns: Array  # Σ γ^k r
     discounts: Array  # γ^m, or 0 after a true end
     weights: Array
-    sequences: Sequences[Array] | None = None
+    sequences: Sequences[Array] | Grid[Array] | None = None
+    real: Array | None = None  # if it is padded, which steps are not
 
     def select(self: Any, steps: np.ndarray) -> "Batch[np.ndarray]":
         """Some steps of a batch that has no sequences."""

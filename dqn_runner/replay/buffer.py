@@ -1,19 +1,22 @@
-"""The replay. It reads in one order, whatever the options: draw, window, relabel, fold, gather."""
+"""The replay. It reads in one order, whatever the options: sample, window, relabel, n-step returns, gather."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dqn_runner.config.schema import BufferConfig
-from dqn_runner.envs.spec import Frame, Spec, Step
+from dqn_runner.envs.spec import Spec
+from dqn_runner.envs.timesteps import BEGAN, ENDED, MOVED, TimeSteps
 from dqn_runner.replay.batch import Batch, Sequences
 from dqn_runner.replay.hindsight import Hindsight
 from dqn_runner.replay.samplers import Prioritized, Uniform
 from dqn_runner.replay.store import Store
-from dqn_runner.replay.windows import Windows, fold, read_steps, read_windows
+from dqn_runner.replay.windows import Windows, n_step_returns, read_steps, read_windows
+from dqn_runner.system.compiling import exact_kernel
 
 _NO_STEPS = np.zeros(0, np.int64)
+_MOST_WAITING = 4096  # changes that the sampler has yet to hear of
 
 
 class Layout(NamedTuple):
@@ -41,7 +44,7 @@ class Keys(NamedTuple):
     """Which windows a batch came from, in a form that stays true while the rings move on."""
 
     rows: np.ndarray
-    written: list[int]  # the store's write counts at the draw
+    written: np.ndarray  # the store's write counts at the draw
     steps: np.ndarray  # each window's real steps, if it is a sequence
 
 
@@ -62,53 +65,49 @@ class Replay:
         self.layout = Layout.of(config, spec)
         self.store = Store(spec, num_envs, config.capacity // num_envs, config.compressed)
         rows = num_envs * self.store.size
-        self.sampler = Prioritized(rows, config.priority) if config.prioritized else Uniform(rows)
+        self._sampler = Prioritized(rows, config.priority) if config.prioritized else Uniform(rows)
         self.hindsight = hindsight(self.store) if hindsight else None
         self._states = self.store.add_note("state", (state_size,), "float32") if config.recurrent else None
         self._single = not (config.recurrent or hindsight)
+        self._none_random, self._layout = np.zeros(num_envs, bool), np.array(self.layout)
+        self._changes, self._waiting = np.zeros(_MOST_WAITING + num_envs * (self.layout.ahead + 3), np.int64), 0
+
+    @property
+    def sampler(self) -> Uniform | Prioritized:
+        """It is brought up to date when it is needed: a call at each step would cost a single env too much."""
+        if self._waiting:
+            self._sampler.apply(self._changes[: self._waiting])
+            self._waiting = 0
+        return self._sampler
 
     def __len__(self) -> int:
         """The number of windows that can be drawn."""
         return len(self.sampler)
 
-    def begin(self, env: int, frame: Frame) -> None:
-        """Start an episode."""
+    def add(self, steps: TimeSteps, random: np.ndarray | None = None, states: np.ndarray | None = None) -> None:
+        """Keep one step of every env.
+
+        `random` says whose action was, and `states` has the recurrent states from before the observations acted on.
+        """
         store = self.store
-        if (expiring := store.written[env] - store.size + self.layout.behind) >= 0:
-            self.sampler.remove(store.row(env, expiring))
-        store.append(env, frame, 0)
-
-    def add(self, env: int, action: int, step: Step, state: np.ndarray | None = None) -> None:
-        """Record a step. `state` is the actor's recurrent state from before it saw the observation it acted on."""
-        store, layout = self.store, self.layout
-        _, stride, burn_in, ahead, behind = layout
-        size, written = store.size, store.written[env]
-        if self._states is not None and (age := store.age.item(store.newest(env))) and (age + burn_in) % stride == 0:
-            self._states[store.newest(env)] = state
-        if written + behind >= size:
-            self.sampler.remove(env * size + (written + behind) % size)
-        start = store.extend(env, action, step) - ahead
-        if start >= 0 and start % stride == 0:
-            self.sampler.add(env * size + (written - ahead) % size)
-        if step.episode is not None:
-            self.end(env, step)
-            if step.first is not None:
-                self.begin(env, step.first)
-
-    def end(self, env: int, step: Step | None = None) -> None:
-        """Close an episode at its newest frame. Called from outside, it cuts off one that cannot go on."""
-        store, layout = self.store, self.layout
-        steps = store.age.item(store.newest(env))
-        store.end_episode(env)
-        for start in range(max(0, steps - layout.ahead + 1), steps):
-            repeats_only = start > 0 and steps - start <= layout.length - layout.stride
-            if start % layout.stride == 0 and not repeats_only:
-                self.sampler.add(store.row(env, store.written[env] - 1 - steps + start))
+        store.extend(steps, random if self.config.cut and random is not None else self._none_random)
+        self._waiting = _track(steps.events, store.written, store.age, self._layout, self._changes, self._waiting)
+        if self._waiting > _MOST_WAITING:
+            len(self)
+        if self._states is not None and states is not None:
+            age = store.age[store.left]
+            burn_in_starts = (age > 0) & ((age + self.layout.burn_in) % self.layout.stride == 0)
+            self._states.put(np.where(burn_in_starts, store.left, -1), states.view(np.uint8))
         if self.hindsight:
-            self.hindsight.end_episode(env, step)
+            for env in (steps.events & ENDED).nonzero()[0].tolist():
+                last = store.written.item(env) - 1 - bool(steps.events[env] & BEGAN)
+                self.hindsight.end_episode(env, last, steps.episodes.get(env))
 
-    def sample(self, size: int, step: int) -> tuple[Batch[np.ndarray], Keys]:
-        """Draw `size` windows. `step` is the run's step, which sets how far priorities are corrected for."""
+    def sample(self, size: int, step: int, by_row: Collection[str] = ()) -> tuple[Batch[np.ndarray], Keys]:
+        """Draw `size` windows. `step` is the run's step, which sets how far priorities are corrected for.
+
+        `by_row` is as for `Store.observations`, and must leave out the field that hindsight rewrites.
+        """
         store, layout = self.store, self.layout
         starts, weights = self.sampler.draw(self.rng.random(size), step)
         if self._single:
@@ -116,18 +115,18 @@ class Replay:
             read_steps(
                 starts, store.reward, store.flags, layout.ahead, store.size, self.gamma, returns, discounts, ends
             )
-            batch = Batch(store.observations(ends), store.action.take(starts), returns, discounts, weights)
+            batch = Batch(store.observations(ends, by_row), store.action.take(starts), returns, discounts, weights)
             return batch, Keys(starts, store.written.copy(), _NO_STEPS)
         windows = Windows(*read_windows(starts, store.reward, store.flags, layout.ahead, store.size))
         if self.hindsight:
             relabelled, goals = self.hindsight.relabel(windows, self.rng)
-        returns, discounts, spans, ends = fold(*windows, layout.length, self.config.n_step, self.gamma)
+        returns, discounts, spans, ends = n_step_returns(*windows, layout.length, self.config.n_step, self.gamma)
 
         sequences, rows, owners = None, ends.ravel(), None
         if self.config.recurrent:
             sequences, rows, owners = self._line_up(windows, spans)
             weights = weights.repeat(np.minimum(windows.steps, layout.length))
-        obs = store.observations(rows)
+        obs = store.observations(rows, by_row)
 
         if self.hindsight:
             goal_of = np.full(size, -1)
@@ -156,21 +155,21 @@ class Replay:
 
     def update_priorities(self, keys: Keys, errors: np.ndarray) -> None:
         """Set the drawn windows' priorities from each step's unweighted error."""
-        assert isinstance(self.sampler, Prioritized)
-        rows = keys.rows
+        sampler, rows = self.sampler, keys.rows
+        assert isinstance(sampler, Prioritized)
         if self.config.recurrent:
             steps = np.minimum(keys.steps, self.layout.length)
             errors, bounds, eta = np.abs(errors), np.cumsum(steps) - steps, self.config.priority.eta
             errors = eta * np.maximum.reduceat(errors, bounds) + (1 - eta) * np.add.reduceat(errors, bounds) / steps
-        if keys.written != self.store.written:
+        if keys.written.tobytes() != self.store.written.tobytes():
             envs, counts = self.store.locate(rows)
-            unchanged = counts < np.array(keys.written)[envs]
+            unchanged = counts < keys.written[envs]
             rows, errors = rows[unchanged], errors[unchanged]
-        self.sampler.update(rows, errors)
+        sampler.update(rows, errors)
 
     def metrics(self) -> dict[str, float]:
         store = self.store
-        fill = sum(min(written, store.size) for written in store.written) / (store.size * store.num_envs)
+        fill = int(store.written.clip(max=store.size).sum()) / (store.size * store.num_envs)
         return {"replay_fill": fill, **(self.hindsight.metrics() if self.hindsight else {})}
 
     def state_dict(self) -> dict[str, Any]:
@@ -184,7 +183,35 @@ class Replay:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Call it on a new replay, once the store is restored. An empty store leaves nothing to draw."""
         self.rng.bit_generator.state = state["rng"]
-        if any(self.store.written):
+        if self.store.written.any():
             self.sampler.load_state_dict(state["sampler"])
         if self.hindsight:
             self.hindsight.load_state_dict(state["hindsight"])
+
+
+@exact_kernel
+def _track(
+    events: np.ndarray, written: np.ndarray, age: np.ndarray, layout: np.ndarray, changes: np.ndarray, count: int
+) -> int:
+    """Append to `changes` the windows that the store's latest step made readable or unreadable. Returns their count."""
+    length, stride, _, ahead, behind = layout
+    size = len(age) // len(written)
+    for env, event in enumerate(events):
+        ring, newest = (
+            env * size,
+            written[env] - (2 if event & BEGAN else 1),
+        )  # the count of the last row before a reset
+        steps = age[ring + newest % size]
+        if event & MOVED:
+            if newest + behind >= size:
+                changes[count], count = ~(ring + (newest + behind) % size), count + 1
+            if steps >= ahead and (steps - ahead) % stride == 0:
+                changes[count], count = ring + (newest - ahead) % size, count + 1
+        if event & ENDED:
+            for start in range(max(0, steps - ahead + 1), steps):
+                repeats_only = start > 0 and steps - start <= length - stride
+                if start % stride == 0 and not repeats_only:
+                    changes[count], count = ring + (newest - steps + start) % size, count + 1
+        if event & BEGAN and newest + 1 + behind >= size:
+            changes[count], count = ~(ring + (newest + 1 + behind) % size), count + 1
+    return count

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from dqn_runner.config.schema import HindsightConfig
-from dqn_runner.envs.spec import ACHIEVED_GOAL, DESIRED_GOAL, MISSION, Step
+from dqn_runner.envs.spec import ACHIEVED_GOAL, DESIRED_GOAL, MISSION, Episode
 from dqn_runner.errors import RunError
 from dqn_runner.replay.store import Store
 from dqn_runner.replay.windows import LAST, Windows
@@ -19,8 +19,8 @@ GoalTest = Callable[[np.ndarray, np.ndarray], np.ndarray]
 class Describer(Protocol):
     """A source of hindsight missions."""
 
-    def describe(self, store: Store, env: int, step: Step) -> np.ndarray | None:
-        """The tokens of another mission that the episode which just ended with `step` fulfilled, if there is one."""
+    def describe(self, store: Store, env: int, last: int, episode: Episode) -> np.ndarray | None:
+        """The tokens of another mission that an episode fulfilled, if there is one. `last` is its last row's count."""
 
     def metrics(self) -> dict[str, float]: ...
 
@@ -39,12 +39,13 @@ class Hindsight(ABC):
         self.store, self.config = store, config
         self._ends = np.zeros(store.num_envs * store.size, np.int64)  # each finished episode's last count, by row
 
-    def end_episode(self, env: int, step: Step | None) -> None:
-        """Called once an episode's last row is written. `step` is None if it was abandoned."""
+    def end_episode(self, env: int, last: int, episode: Episode | None) -> None:
+        """Called once an episode's last row, of count `last`, is written. `episode` is None if it was abandoned."""
+        self._ends[self.store.row(env, np.arange(last - self._steps_held(env, last), last + 1))] = last
+
+    def _steps_held(self, env: int, last: int) -> int:
         store = self.store
-        last = store.written[env] - 1
-        counts = np.arange(last - min(store.age.item(store.newest(env)), store.size - 1), last + 1)
-        self._ends[store.row(env, counts)] = last
+        return min(store.age.item(store.row(env, last)), last - (store.written.item(env) - store.size))
 
     def relabel(self, windows: Windows, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Rewrite some windows' rewards, terminal flags and lengths. Returns which windows, and their new goals."""
@@ -52,7 +53,7 @@ class Hindsight(ABC):
         rows = windows.rows[chosen, 0]
         envs, counts = self.store.locate(rows)
         # An entry left by an overwritten episode is below the row's count: the row's own episode is still going.
-        last = np.where(self._ends[rows] > counts, self._ends[rows], np.array(self.store.written)[envs] - 1)
+        last = np.where(self._ends[rows] > counts, self._ends[rows], self.store.written[envs] - 1)
         return self._relabel(windows, chosen, envs, counts, last, rng)
 
     @abstractmethod
@@ -98,16 +99,16 @@ class GoalHindsight(Hindsight):
         self._episodes = 0
         self._went_on = False  # the env was seen to carry on after reaching its goal
 
-    def end_episode(self, env: int, step: Step | None) -> None:
-        super().end_episode(env, step)
+    def end_episode(self, env: int, last: int, episode: Episode | None) -> None:
+        super().end_episode(env, last, episode)
         store = self.store
-        steps = min(store.age.item(store.newest(env)), store.size - 1)
+        steps = self._steps_held(env, last)
         watching = not self._went_on and self._terminated is None and self.config.ends_on_success == "auto"
         self._episodes += 1
         checking = self._episodes <= self.CHECK_FIRST or self._episodes % self.CHECK_EVERY == 0
         if not (steps and (watching or checking)):
             return
-        counts = np.arange(store.written[env] - steps, store.written[env])
+        counts = np.arange(last + 1 - steps, last + 1)
         before, after = store.row(env, counts - 1), store.row(env, counts)
         achieved, desired = self._achieved.take(after), self._desired.take(before)
         if checking:
@@ -145,7 +146,7 @@ class GoalHindsight(Hindsight):
         elif self.config.strategy == "future":
             first = counts + 1
         else:
-            oldest = np.array(store.written)[envs] - store.size
+            oldest = store.written[envs] - store.size
             first = np.maximum(counts - store.age[windows.rows[chosen, 0]] + 1, oldest)
         source = first + (rng.random(len(chosen)) * (last - first + 1)).astype(np.int64)
         goals = self._achieved.take(store.row(envs, source))
@@ -197,10 +198,11 @@ class MissionHindsight(Hindsight):
         assert mission is not None
         self._missions = store.add_note("hindsight_mission", mission.shape, mission.dtype)
 
-    def end_episode(self, env: int, step: Step | None) -> None:
-        super().end_episode(env, step)
-        if step is not None:
-            self._missions[self.store.newest(env)] = self.describer.describe(self.store, env, step)
+    def end_episode(self, env: int, last: int, episode: Episode | None) -> None:
+        super().end_episode(env, last, episode)
+        if episode is not None and (mission := self.describer.describe(self.store, env, last, episode)) is not None:
+            tokens = mission.astype(self._missions.dtype)[None]
+            self._missions.put(np.array([self.store.row(env, last)]), tokens.view(np.uint8))
 
     def _relabel(
         self,
@@ -237,12 +239,11 @@ class EnvDescriber:
         self._tokenize = tokenize
         self._described = 0
 
-    def describe(self, store: Store, env: int, step: Step) -> np.ndarray | None:
-        mission = step.info.get("hindsight_mission")
-        if not mission:
+    def describe(self, store: Store, env: int, last: int, episode: Episode) -> np.ndarray | None:
+        if not episode.mission:
             return None
         self._described += 1
-        return self._tokenize(mission)
+        return self._tokenize(episode.mission)
 
     def metrics(self) -> dict[str, float]:
         return {"hindsight_episodes": self._described}

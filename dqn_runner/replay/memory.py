@@ -19,9 +19,7 @@ def row_bytes(config: BufferConfig, spec: Spec, example: Frame, state_size: int)
     total: float = STEP_BYTES + (Prioritized if config.prioritized else Uniform).ROW_BYTES
     for field in spec.fields:
         if config.compressed and field.nbytes >= Compressed.WORTHWHILE:
-            column = Compressed(1, field.shape, field.dtype)
-            column[0] = example[field.name]
-            total += len(column.blobs[0]) + _BLOB_OVERHEAD
+            total += len(Compressed.pack(example[field.name].tobytes())) + _BLOB_OVERHEAD
         else:
             total += field.nbytes
     if config.her or config.learned_her:

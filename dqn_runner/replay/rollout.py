@@ -1,14 +1,15 @@
-"""The last few steps of every env, for agents with no replay: the replay's store and folding, with no drawing."""
+"""The last few steps of every env, for agents with no replay: the replay's store and returns, with no drawing."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
-from dqn_runner.envs.spec import Frame, Spec, Step
+from dqn_runner.envs.spec import Spec
+from dqn_runner.envs.timesteps import TimeSteps
 from dqn_runner.replay.batch import Batch
 from dqn_runner.replay.store import Store
-from dqn_runner.replay.windows import fold, read_windows
+from dqn_runner.replay.windows import n_step_returns, read_windows
 
 
 class Rollout:
@@ -16,46 +17,46 @@ class Rollout:
         stack = max(field.stack for field in spec.fields)
         self.store = Store(spec, num_envs, 3 * length + stack + 1, compressed=False)  # each step may end an episode
         self._length, self._gamma = length, gamma
-        self._rows: list[int] = []  # step by step, and env by env within a step
+        self._rows = np.zeros((length, num_envs), np.int64)  # -1 where a vector env spent the step on its reset
+        self._time, self._none_random = 0, np.zeros(num_envs, bool)
 
     @property
     def full(self) -> bool:
-        return len(self._rows) >= self._length * self.store.num_envs
+        return self._time >= self._length
 
-    def begin(self, env: int, frame: Frame) -> None:
-        self.store.append(env, frame, 0)
+    def add(self, steps: TimeSteps, random: np.ndarray | None = None, states: np.ndarray | None = None) -> None:
+        """As `Replay.add`. Only a step in which actions were chosen, and so `random` is given, takes time."""
+        self.store.extend(steps, self._none_random)
+        if random is not None:
+            self._rows[self._time] = self.store.left
+            self._time += 1
 
-    def add(self, env: int, action: int, step: Step, state: np.ndarray | None = None) -> None:
-        self._rows.append(self.store.newest(env))
-        self.store.extend(env, action, step)
-        if step.first is not None:
-            self.end(env)
-            self.begin(env, step.first)
-
-    def end(self, env: int) -> None:
-        self.store.end_episode(env)
-
-    def take(self, n: int | None = None) -> tuple[Batch[np.ndarray], np.ndarray]:
+    def take(self, n: int | None = None, by_row: Collection[str] = ()) -> tuple[Batch[np.ndarray], np.ndarray]:
         """Every step with its return, of `n` rewards or else up to the end of the rollout or of its episode.
 
-        Also, by time and env, whether the rollout holds the next step of that episode.
+        Also, by time and env, whether the rollout holds the next step of that episode. The steps are in that order
+        too, so where an env was being reset there is a stand-in, of weight 0.
         """
-        store, starts = self.store, np.array(self._rows)
-        self._rows = []
+        store, rows = self.store, self._rows[: self._time].ravel()
+        self._time, real = 0, rows >= 0
+        starts = np.where(real, rows, max(rows.max(), 0))
         width = max(n or self._length, 2)  # a second step tells whether the episode goes on
-        rows, rewards, terminal, steps = read_windows(starts, store.reward, store.flags, width, store.size)
-        steps = np.minimum(steps, self._length - np.arange(len(starts)) // store.num_envs)
-        returns, discounts, _, ends = fold(rows, rewards, terminal, steps, 1, n or self._length, self._gamma)
-        batch = Batch(store.observations(ends.ravel()), store.action[starts], returns, discounts, np.ones_like(returns))
+        *windows, steps = read_windows(starts, store.reward, store.flags, width, store.size)
+        steps = np.where(real, np.minimum(steps, self._length - np.arange(len(starts)) // store.num_envs), 1)
+        returns, discounts, _, ends = n_step_returns(*windows, steps, 1, n or self._length, self._gamma)
+        obs = store.observations(ends.ravel(), by_row)
+        batch = Batch(obs, store.action[starts], returns, discounts, real.astype(np.float32))
         return batch, (steps > 1).reshape(-1, store.num_envs)
 
     def metrics(self) -> dict[str, float]:
         return {}
 
     def state_dict(self) -> dict[str, Any]:
-        return {"rows": list(self._rows), "segments": list(self.store.segments([0] * self.store.num_envs))}
+        rows = self._rows[: self._time].flatten()
+        return {"rows": rows, "segments": list(self.store.segments([0] * self.store.num_envs))}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._rows = list(state["rows"])
+        self._time = len(state["rows"]) // self.store.num_envs
+        self._rows[: self._time] = np.reshape(state["rows"], (-1, self.store.num_envs))
         for segment in state["segments"]:
             self.store.restore(segment)

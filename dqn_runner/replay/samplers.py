@@ -1,4 +1,8 @@
-"""Which of the readable rows is drawn."""
+"""Which of the readable rows is drawn.
+
+A sampler hears of rows in order, as an array of *changes*: `row` when it becomes readable, and `~row` when it is about
+to be overwritten, whether it was readable or not.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -17,24 +21,13 @@ class Uniform:
     def __init__(self, rows: int) -> None:
         self._members = np.zeros(rows, np.int32)
         self._place = np.zeros(rows, np.int32)  # 1 + the row's index in `_members`, or 0
-        self._views: Any = self._members.data, self._place.data  # one number is written much faster through these
         self._count = 0
 
     def __len__(self) -> int:
         return self._count
 
-    def add(self, row: int) -> None:
-        members, places = self._views
-        members[self._count] = row
-        self._count = places[row] = self._count + 1
-
-    def remove(self, row: int) -> None:
-        members, places = self._views
-        if place := places[row]:
-            self._count -= 1
-            moved = members[place - 1] = members[self._count]
-            places[moved] = place
-            places[row] = 0
+    def apply(self, changes: np.ndarray) -> None:
+        self._count = _change_members(self._members, self._place, self._count, changes)
 
     def draw(self, uniforms: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
         """A row for each number in [0, 1), and its importance weight."""
@@ -70,14 +63,8 @@ class Prioritized:
     def __len__(self) -> int:
         return self._count
 
-    def add(self, row: int) -> None:
-        _set(self.tree, row, self._largest)
-        self._count += 1
-
-    def remove(self, row: int) -> None:
-        if self.priorities.item(row):
-            _set(self.tree, row, 0.0)
-            self._count -= 1
+    def apply(self, changes: np.ndarray) -> None:
+        self._count += _change_leaves(self.tree, self._largest, changes)
 
     def draw(self, uniforms: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
         config = self._config
@@ -106,6 +93,22 @@ class Prioritized:
 
 
 @exact_kernel
+def _change_members(members: np.ndarray, places: np.ndarray, count: int, changes: np.ndarray) -> int:
+    for row in changes:
+        if row >= 0:
+            members[count] = row
+            count += 1
+            places[row] = count
+        elif places[~row]:
+            count -= 1
+            place, moved = places[~row], members[count]
+            members[place - 1] = moved
+            places[moved] = place
+            places[~row] = 0
+    return count
+
+
+@exact_kernel
 def _pick(members: np.ndarray, count: int, uniforms: np.ndarray, rows: np.ndarray, weights: np.ndarray) -> None:
     for i, uniform in enumerate(uniforms):
         rows[i], weights[i] = members[int(uniform * count)], 1
@@ -119,6 +122,20 @@ def _set(tree: np.ndarray, row: int, priority: float) -> None:
         total += tree[node ^ 1]
         node >>= 1
         tree[node] = total
+
+
+@exact_kernel
+def _change_leaves(tree: np.ndarray, largest: float, changes: np.ndarray) -> int:
+    """Returns how many more rows are readable."""
+    more = 0
+    for row in changes:
+        if row >= 0:
+            _set(tree, row, largest)
+            more += 1
+        elif tree[len(tree) // 2 + ~row]:
+            _set(tree, ~row, 0.0)
+            more -= 1
+    return more
 
 
 @exact_kernel

@@ -1,4 +1,4 @@
-"""Reading runs of consecutive rows, and folding their rewards."""
+"""Reading runs of consecutive rows, and their n-step returns."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ import numpy as np
 from dqn_runner.system.compiling import exact_kernel
 
 # A row's flags:
-TERMINAL = 1  # nothing is bootstrapped past the step that leaves this row
+NO_BOOTSTRAP = 1  # the step that leaves it is terminal
 LAST = 2  # it is an episode's last frame: no step leaves it
 RANDOM = 4  # with `buffer.cut` alone: its action was not the policy's, so no earlier step's return runs through it
 
@@ -18,17 +18,18 @@ class Windows(NamedTuple):
     rows: np.ndarray  # (batch, width + 1); the last real row is repeated
     rewards: np.ndarray  # (batch, width)
     terminal: np.ndarray  # (batch, width)
+    random: np.ndarray  # (batch, width)
     steps: np.ndarray  # (batch,) how many are real
 
 
 @exact_kernel
 def read_windows(
     starts: np.ndarray, reward: np.ndarray, flags: np.ndarray, width: int, size: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     batch = len(starts)
     rows = np.empty((batch, width + 1), np.int64)
     rewards = np.zeros((batch, width), np.float32)
-    terminal = np.zeros((batch, width), np.bool_)
+    terminal, random = np.zeros((batch, width), np.bool_), np.zeros((batch, width), np.bool_)
     steps = np.zeros(batch, np.int64)
     for b in range(batch):
         row = rows[b, 0] = starts[b]
@@ -36,21 +37,28 @@ def read_windows(
         for t in range(width):
             if flags[row] != LAST:
                 rewards[b, t] = reward[row]
-                terminal[b, t] = flags[row] == TERMINAL
+                terminal[b, t], random[b, t] = flags[row] & NO_BOOTSTRAP != 0, flags[row] & RANDOM != 0
                 steps[b] += 1
                 row = row + 1 if row + 1 < ring + size else ring
             rows[b, t + 1] = row
-    return rows, rewards, terminal, steps
+    return rows, rewards, terminal, random, steps
 
 
 @exact_kernel
-def fold(
-    rows: np.ndarray, rewards: np.ndarray, terminal: np.ndarray, steps: np.ndarray, length: int, n: int, gamma: float
+def n_step_returns(
+    rows: np.ndarray,
+    rewards: np.ndarray,
+    terminal: np.ndarray,
+    random: np.ndarray,
+    steps: np.ndarray,
+    length: int,
+    n: int,
+    gamma: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The n-step return from each of the first `length` real steps of each window, window by window.
 
     Returns R = Σ γ^k r, the discount γ^m (0 after a true end), m, and the rows `(2, steps)` where each starts and
-    where it bootstraps.
+    where it bootstraps. A return stops before a random action.
     """
     total = 0
     for real in steps:
@@ -61,7 +69,7 @@ def fold(
     for b in range(len(steps)):
         for t in range(min(steps[b], length)):
             value, discount, m = 0.0, 1.0, 0
-            while m < n and t + m < steps[b]:
+            while m < n and t + m < steps[b] and not (m and random[b, t + m]):
                 value += discount * rewards[b, t + m]
                 discount *= gamma
                 m += 1
@@ -98,14 +106,9 @@ def read_steps(
     discounts: np.ndarray,
     ends: np.ndarray,
 ) -> None:
-    """`read_windows` and `fold` at once, for single steps that nothing relabels. `ends` is flat."""
-    for b, start in enumerate(starts):
-        row, value, discount, ended = start, 0.0, 1.0, False
-        for m in range(n):
-            if flags[row] == LAST or ended or (m and flags[row] & RANDOM):
-                break
-            value += discount * reward[row]
-            ended = flags[row] & TERMINAL != 0
-            discount *= 0.0 if ended else gamma
-            row = row + 1 if (row + 1) % size else row + 1 - size
-        returns[b], discounts[b], ends[b], ends[len(starts) + b] = value, discount, start, row
+    """`read_windows` and `n_step_returns` in one call, which spares Python the arrays between them. `ends` is flat."""
+    rows, rewards, terminal, random, steps = read_windows(starts, reward, flags, n, size)
+    found = n_step_returns(rows, rewards, terminal, random, steps, 1, n, gamma)
+    for b in range(len(starts)):
+        returns[b], discounts[b] = found[0][b], found[1][b]
+        ends[b], ends[len(starts) + b] = found[3][0, b], found[3][1, b]

@@ -9,8 +9,8 @@ from dqn_runner.base.callback import Callback
 from dqn_runner.build import build_loop, build_pool, replay_bytes
 from dqn_runner.config.schema import Config
 from dqn_runner.distributed import plan
+from dqn_runner.envs.base import Pool
 from dqn_runner.envs.make import is_atari
-from dqn_runner.envs.pool import EnvPool
 from dqn_runner.evaluation.fit import check_fit
 from dqn_runner.evaluation.periodic import Evaluator, try_out_envs
 from dqn_runner.evaluation.policy import load_weights, read_policy
@@ -56,7 +56,9 @@ def prepare(
     if evaluated:
         check_fit(pool.spec, evaluated, "eval.env")
     # Sums are split by thread, so an exact resume needs as many threads as before.
-    threads = loaded.state["threads"] if loaded and config.threads == "auto" else pick_threads(config, pool.spec)
+    threads = (
+        loaded.state["threads"] if loaded and config.threads == "auto" else pick_threads(config, pool.spec, device)
+    )
     cleanup.enter_context(configured(device, threads, config.deterministic, not config.buffer.recurrent))
     initialize = None
     if config.init_from and not loaded:
@@ -92,7 +94,7 @@ def prepare(
     return Prepared(trainer, evaluator, callbacks, facts)
 
 
-def _introduce(config: Config, trainer: Trainer, pool: EnvPool, facts: dict[str, Any], display: Display) -> None:
+def _introduce(config: Config, trainer: Trainer, pool: Pool, facts: dict[str, Any], display: Display) -> None:
     screens = "atari" in facts and pool.spec.fields[0].kind == "image" and pool.spec.fields[0].shape[0] == 1
     if screens and config.env.name == "gym" and config.env.frame_stack == 1 and not config.buffer.recurrent:
         display.warn("One Atari frame shows no motion. env=atari stacks four, and has settings that suit the games.")
@@ -106,4 +108,10 @@ def _introduce(config: Config, trainer: Trainer, pool: EnvPool, facts: dict[str,
     if isinstance(trainer, Loop) and isinstance(trainer.learner.memory, Replay):
         size = replay_bytes(config, pool, trainer.network)
         options = ", ".join(config.buffer.options) or "uniform"
-        display.say(f"Replay: {options}; {config.buffer.capacity:,} steps, about {size / 1e6:,.0f} MB when full")
+        place = ""
+        if trainer.network.device.type == "cuda":
+            unfit = ", as they do not fit on the GPU" * (config.buffer.device == "auto")
+            place = (
+                "; its frames are on the GPU too" if trainer.learner.frames else f"; its frames stay on the host{unfit}"
+            )
+        display.say(f"Replay: {options}; {config.buffer.capacity:,} steps, about {size / 1e6:,.0f} MB when full{place}")

@@ -7,7 +7,7 @@ from dqn_runner.config.keys import flatten
 from dqn_runner.config.partial import as_override
 from dqn_runner.config.schema import Config
 from dqn_runner.config.validation import validate
-from dqn_runner.envs.pool import Progress
+from dqn_runner.envs.base import Progress
 from dqn_runner.errors import InputError, Interrupted, as_argument
 from dqn_runner.run.configure import checked_changes
 from dqn_runner.storage.checkpoints import Checkpoints, Loaded

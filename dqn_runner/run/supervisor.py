@@ -268,6 +268,7 @@ class Supervisor:
             "total_steps": self.config.total_steps,
             "stop_at_return": self.config.stop_at_return,
             "updates": trainer.updates,
+            "backend": trainer.backend,
             "episodes": self._episodes,
             "train_seconds": self._seconds,
             "checkpoint_seconds": self._save_seconds,

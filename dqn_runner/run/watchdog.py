@@ -19,7 +19,7 @@ from dqn_runner.system.signals import STOP_SIGNALS, Stop
 
 GRACE_SECONDS = 15.0  # after a signal, for one call into an env to return
 _LAST_SECONDS = 5.0  # and then for the run to end by itself
-_CALLERS = ("dqn_runner.envs.recorded", "dqn_runner.envs.workers")
+_CALLERS = ("dqn_runner.envs.recorded", "dqn_runner.envs.workers", "dqn_runner.envs.vector.driver")
 
 
 class Hung(BaseException):

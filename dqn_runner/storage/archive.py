@@ -13,7 +13,7 @@ from dqn_runner.errors import InputError
 from dqn_runner.storage.files import replacing
 from dqn_runner.system.resources import available_bytes
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 """Of checkpoints and of every file in them."""
 
 _SURELY_FITS = 1 << 27

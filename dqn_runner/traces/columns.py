@@ -5,7 +5,7 @@ from typing import NoReturn
 import cv2
 import numpy as np
 
-from dqn_runner.envs.spaces import Codec
+from dqn_runner.envs.codec import Codec
 from dqn_runner.envs.spec import Field, Spec
 from dqn_runner.errors import InputError
 from dqn_runner.traces.layout import FORMAT_VERSION, MASKS, OBSERVATIONS

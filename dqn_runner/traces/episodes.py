@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dqn_runner.config.schema import Config
+from dqn_runner.envs.codec import Codec
 from dqn_runner.envs.make import is_atari
-from dqn_runner.envs.spaces import Codec
-from dqn_runner.envs.spec import ACTION_MASK, Episode, Frame, Spec, Step
+from dqn_runner.envs.spec import ACTION_MASK, Episode, Frame, Spec
 from dqn_runner.errors import RunnerError
 from dqn_runner.traces.columns import Columns, array_name
 from dqn_runner.traces.layout import STEP_INFO
@@ -24,9 +24,13 @@ class Span(NamedTuple):
 
 
 class Played(NamedTuple):
-    first: Frame
+    """One episode. It has one more frame than it has steps."""
+
+    frames: list[Frame]
     actions: list[int]
-    steps: list[Step]
+    rewards: list[float]
+    terminals: list[bool]
+    episode: Episode
 
 
 class Episodes:
@@ -54,12 +58,7 @@ class Episodes:
             if not whole and self._terminated[steps[-1]] and not needs_successor:
                 frames.append(frames[-1])
             if kept := steps[: len(frames) - 1]:
-                played = [self._step(t, frame) for t, frame in zip(kept, frames[1:], strict=True)]
-                episode = Episode(float(self._rewards[kept].sum()), len(kept), not self._terminated[kept[-1]], {})
-                if "is_success" in played[-1].info:
-                    episode.info["is_success"] = float(played[-1].info["is_success"])
-                played[-1] = played[-1]._replace(episode=episode)
-                yield Played(frames[0], self._actions[kept.start : kept.stop], played)
+                yield self._played(frames, slice(kept.start, kept.stop))
 
     def _split(self, ended: np.ndarray) -> list[Span]:
         steps = len(ended)
@@ -94,8 +93,13 @@ class Episodes:
             suspects = [array_name(field) for field in self._spec.fields if field.kind in ("text", "mask")]
             self._columns.refuse("' or '".join(suspects), f"is wrong in row {row}. {error}")
 
-    def _step(self, t: int, frame: Frame) -> Step:
-        env, reward = self._config.env, float(self._rewards[t])
-        info = {key: values[t] for key, values in self._infos.items()}
-        terminal = bool(self._terminated[t] or (env.life_loss and info.get("life_lost")))
-        return Step(frame, max(-1.0, min(1.0, reward)) if env.clip_rewards else reward, terminal, info)
+    def _played(self, frames: list[Frame], steps: slice) -> Played:
+        env, rewards, terminals = self._config.env, self._rewards[steps], self._terminated[steps]
+        info = {key: values[steps.stop - 1] for key, values in self._infos.items()}
+        numbers = {"is_success": float(info["is_success"])} if "is_success" in info else {}
+        mission = info.get("hindsight_mission") or None
+        episode = Episode(float(rewards.sum()), len(rewards), not terminals[-1], numbers, None, mission)
+        if env.life_loss and "life_lost" in self._infos:
+            terminals = terminals | self._infos["life_lost"][steps]
+        rewards = rewards.clip(-1, 1) if env.clip_rewards else rewards
+        return Played(frames, self._actions[steps], rewards.tolist(), terminals.tolist(), episode)

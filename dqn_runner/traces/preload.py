@@ -6,9 +6,10 @@ import numpy as np
 
 from dqn_runner.config.schema import Config
 from dqn_runner.envs.spec import Spec
+from dqn_runner.envs.timesteps import Slot, TimeSteps
 from dqn_runner.errors import InputError
 from dqn_runner.replay.buffer import Replay
-from dqn_runner.traces.episodes import Episodes
+from dqn_runner.traces.episodes import Episodes, Played
 from dqn_runner.traces.layout import OBSERVATIONS
 from dqn_runner.traces.sources import read_traces
 
@@ -19,7 +20,7 @@ def preload(config: Config, spec: Spec, replay: Replay) -> str:
     """Add every episode, each to the emptiest ring, and leave none open. Returns one line for the user."""
     source, store = str(config.buffer.preload), replay.store
     found = steps = episodes = 0
-    strays = []
+    strays, arrays = [], TimeSteps(spec, store.num_envs)
     for trace in read_traces(source):
         if not _CORE & trace.arrays.keys() and Path(source).is_dir():
             strays.append(Path(trace.origin).name)
@@ -27,11 +28,8 @@ def preload(config: Config, spec: Spec, replay: Replay) -> str:
         reader = Episodes(trace, config, spec)
         found += reader.steps
         for episode in reader:
-            env = int(np.argmin(store.written))
-            replay.begin(env, episode.first)
-            for action, step in zip(episode.actions, episode.steps, strict=True):
-                replay.add(env, action, step)
-            steps, episodes = steps + len(episode.steps), episodes + 1
+            add_episode(replay, arrays, int(np.argmin(store.written)), episode)
+            steps, episodes = steps + len(episode.actions), episodes + 1
     if not steps:
         raise InputError(
             f"buffer.preload={source} holds no usable step. A trace needs observations, actions, rewards and "
@@ -51,3 +49,19 @@ def preload(config: Config, spec: Spec, replay: Replay) -> str:
             f"{(max(store.written) + replay.layout.behind) * store.num_envs} would hold them all."
         )
     return " ".join(notes)
+
+
+def add_episode(replay: Replay, steps: TimeSteps, env: int, played: Played) -> None:
+    """Play it into one env's ring, while the others rest."""
+    slot = Slot(steps, env)
+    slot.begin(played.frames[0])
+    replay.add(steps)
+    for t, (action, reward, terminal) in enumerate(
+        zip(played.actions, played.rewards, played.terminals, strict=True), 1
+    ):
+        over = t == len(played.actions)
+        steps.actions[env], steps.episodes = action, {env: played.episode} if over else {}
+        (slot.end if over else slot.move)(played.frames[t], reward, terminal)
+        replay.add(steps)
+    slot.rest()
+    steps.episodes = {}

@@ -12,10 +12,10 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from dqn_runner.config.schema import EnvConfig, Pluggable
 from dqn_runner.envs.actions import numbers_of
 from dqn_runner.envs.scores import as_reward
-from dqn_runner.envs.spec import ACTION_MASK, Step, success_of
+from dqn_runner.envs.spec import ACTION_MASK, success_of
+from dqn_runner.envs.timesteps import TimeSteps
 from dqn_runner.errors import InputError, RunError
 from dqn_runner.traces.layout import FORMAT_VERSION, MASKS, STEP_INFO, leaves
 
@@ -23,15 +23,14 @@ Columns = dict[str, list[Any]]
 
 
 class Recorder:
-    """Watches an evaluation in an env built from `tapped`, and writes a file for each episode."""
+    """Watches an evaluation in an env that `tap` has wrapped, and writes a file for each episode."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._episodes: list[Columns] = []
 
-    def tapped(self, config: EnvConfig) -> EnvConfig:
-        tap = Pluggable.model_validate({"_target_": f"{__name__}.{Tap.__name__}", "sink": self._episodes.append})
-        return config.model_copy(update={"wrappers": [*config.wrappers, tap]})
+    def tap(self, env: gym.Env) -> gym.Env:
+        return Tap(env, self._episodes.append)
 
     def open(self) -> int:
         """Make the folder. Returns how many recorded episodes it holds already."""
@@ -48,11 +47,11 @@ class Recorder:
     def before_step(self, pool: object, values: np.ndarray, action: int) -> None:
         pass
 
-    def after_step(self, action: int, step: Step, over: bool) -> None:
+    def after_step(self, steps: TimeSteps, over: bool) -> None:
         if not over:
             return
         columns = self._episodes.pop()
-        if step.episode is None:
+        if not steps.episodes:
             columns["truncations"][-1] = True
         for key, absent in STEP_INFO.items():
             values = columns.pop(key)

@@ -75,7 +75,7 @@ def test_a_damaged_run_is_skipped_by_name(write_run, report, name, content):
 )
 def test_bad_input_is_one_line_and_exit_2(write_run, tmp_path, monkeypatch, capsys, arguments, message):
     write_run(log=[{"step": 1, "episode_return": 1}])
-    write_run(format_version=2)
+    write_run(format_version=99)
     (tmp_path / "empty").mkdir()
     monkeypatch.chdir(tmp_path)
     assert main(arguments) == 2

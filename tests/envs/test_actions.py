@@ -5,6 +5,7 @@ import pytest
 from envs_for_tests import assert_same, env_config
 from gymnasium import spaces
 from run_tools import assert_resumes_exactly, run
+from step_tools import action_sent, step_each
 
 from dqn_runner import load_policy, train
 from dqn_runner.cli import evaluate
@@ -16,7 +17,7 @@ CONTROLS = spaces.Dict(fire=spaces.Discrete(2), turn=spaces.Box(-10, 10, (2,)))
 
 def sent(space, **changes):
     pool = EnvPool(env_config("users_envs:Still-v0", kwargs={"actions": space}, **changes), 1, 0)
-    actions = [pool.step([i])[0].info["action"] for i in range(pool.spec.num_actions)]
+    actions = [action_sent(pool, i) for i in range(pool.spec.num_actions)]
     assert [pool.codec.action_index(action) for action in actions] == list(range(len(actions)))
     return actions
 
@@ -78,7 +79,7 @@ def test_a_binned_policy_plays_the_env_itself_and_its_traces_are_read(tmp_path):
 @pytest.mark.parametrize(("name", "truncated"), [("Countdown", False), ("CutOff", True)])
 def test_an_old_env_keeps_its_kind_of_end_and_resumes(tmp_path, name, truncated):
     pool = EnvPool(env_config(f"old_gym_envs:{name}-v0", legacy=True), 1, 0)
-    ended = [step for _ in range(9) for step in pool.step([0]) if step.episode]
+    ended = [step for _ in range(9) for step in step_each(pool, [0]) if step.episode]
     assert {(step.episode.truncated, step.terminal) for step in ended} == {(truncated, not truncated)}
     options = f"env.id=old_gym_envs:{name}-v0 env.legacy=true"
     assert_resumes_exactly(tmp_path, options, stop_at=33)

@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from envs_for_tests import env_config
+from step_tools import latest_info, step_each
 
 from dqn_runner.envs.make import make_env
 from dqn_runner.envs.pool import EnvPool
@@ -36,7 +37,7 @@ def test_four_frames_a_step_after_some_no_ops(env_id):
 
 def test_the_frame_cap_truncates():
     pool = EnvPool(env_config("ALE/Breakout-v5", noop_max=0, kwargs={"max_num_frames_per_episode": 38}), 1, 0)
-    last = [pool.step([0])[0] for _ in range(10)][-1]
+    last = [step_each(pool, [0])[0] for _ in range(10)][-1]
     assert (last.terminal, last.episode) == (False, Episode(0.0, 10, True, {}))
 
 
@@ -62,13 +63,14 @@ def test_sticky_actions_repeat_the_held_one_at_the_given_rate():
 def test_a_lost_life_ends_the_target_and_not_the_game(life_loss, expected):
     wrappers = [{"_target_": "envs_for_tests.Affine", "plus": 5}]
     pool = EnvPool(env_config("ALE/Breakout-v5", life_loss=life_loss, clip_rewards=True, wrappers=wrappers), 1, 0)
-    steps = pool.step([FIRE])
-    while steps[-1].episode is None:
-        steps += pool.step([FIRE])
-    assert [step.info["lives"] for step in steps if step.terminal] == expected
+    steps, lives = [], []
+    while not steps or steps[-1].episode is None:
+        steps += step_each(pool, [FIRE])
+        lives.append(0 if steps[-1].episode else latest_info(pool)["lives"])
+    assert [left for step, left in zip(steps, lives, strict=True) if step.terminal] == expected
     assert {step.reward for step in steps} == {1}
     assert steps[-1].episode.score >= 5 * len(steps)
-    assert pool.step([FIRE])[0].info["lives"] == 5
+    assert latest_info(pool)["lives"] == 5
 
 
 def test_minatar():
@@ -82,7 +84,7 @@ def test_minatar():
 def test_a_doom_timeout_is_a_truncation_with_a_real_screen():
     with closing(EnvPool(env_config("VizdoomBasic-v1", kwargs={"frame_skip": 7}), 1, 0)) as pool:
         assert {field.name: field.shape for field in pool.spec.fields} == {"screen": (1, 48, 64), "gamevariables": (1,)}
-        last = [pool.step([0])[0] for _ in range(43)][-1]
+        last = [step_each(pool, [0])[0] for _ in range(43)][-1]
     assert (last.terminal, last.episode) == (False, Episode(-300.0, 43, True, {}))
     assert last.frame["screen"].mean() > 20
     assert last.frame["gamevariables"][0] == 50

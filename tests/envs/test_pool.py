@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from envs_for_tests import SavingCounter, assert_same, env_config
+from step_tools import step_each
 
 from dqn_runner.envs import recorded
 from dqn_runner.envs.pool import EnvPool
@@ -11,10 +12,10 @@ NORMALISED = [{"_target_": f"gymnasium.wrappers.Normalize{what}"} for what in ("
 
 
 def play(pool, steps, seed):
-    """All that random actions show, but for the infos."""
+    """All that random actions show."""
     seen = []
     for actions in np.random.default_rng(seed).integers(pool.spec.num_actions, size=(steps, pool.num_envs)):
-        seen.append([step._replace(info={}) for step in pool.step(actions)])
+        seen.append(step_each(pool, actions))
         seen.append({name: batch.copy() for name, batch in pool.obs.items()})
     return seen
 
@@ -30,25 +31,24 @@ def assert_plain(value):
 @pytest.mark.parametrize(("end", "terminal"), [("truncated", False), ("terminated", True), ("both", True)])
 def test_the_last_step_has_its_true_successor(end, terminal):
     pool = EnvPool(env_config("Counter", kwargs={"end": end}, log_info=["t", "absent"]), 1, 0)
-    steps = [pool.step([0])[0] for _ in range(3)]
+    steps = [step_each(pool, [0])[0] for _ in range(3)]
     assert [step.frame["obs"][0] for step in steps] == [1, 2, 3]  # though the env reuses one array
     assert [step.terminal for step in steps] == [False, False, terminal]
     assert [step.episode for step in steps] == [None, None, Episode(3.0, 3, not terminal, {"t": 3.0})]
-    assert steps[2].info["t"] == 3
     assert steps[2].first["obs"][0] == pool.frame(0)["obs"][0] == pool.obs["obs"].item() == 100
 
 
 def test_rewards_are_clipped_and_scores_are_not():
     pool = EnvPool(env_config("Counter", kwargs={"length": 1, "reward": -7}, clip_rewards=True), 1, 0)
-    (step,) = pool.step([0])
+    (step,) = step_each(pool, [0])
     assert (step.reward, step.episode.score) == (-1, -7)
 
 
-def test_stacks_pad_with_the_first_frame_and_restart_moves_one_env():
+def test_stacks_pad_with_the_first_frame_and_abandon_moves_one_env():
     pool = EnvPool(env_config("Counter", kwargs={"length": 5}, frame_stack=4), 2, 0)
     stacks = pool.obs["obs"][..., 0]
     play(pool, 2, 0)
-    pool.restart(1)
+    pool.abandon(1)
     assert stacks.tolist() == [[0, 0, 1, 2], [100, 100, 100, 100]]
     play(pool, 2, 0)
     assert stacks.tolist() == [[1, 2, 3, 4], [100, 100, 101, 102]]
@@ -62,7 +62,7 @@ def test_every_seed_env_and_episode_starts_differently():
         pool = EnvPool(env_config("CartPole-v1"), 3, seed)
         for i in [0, 1, 2] * 3:
             starts.add(pool.frame(i)["obs"].tobytes())
-            pool.restart(i)
+            pool.abandon(i)
     assert len(starts) == 27
 
 
@@ -112,7 +112,7 @@ def test_restoring_is_exact_at_any_moment(env_id, changes, points):
     for point in range(points):
         play(restored, 2, point)  # leave it somewhere else
         if point % 10 == 4:
-            original.restart(0)
+            original.abandon(0)
         state = original.state_dict()
         assert_plain(state)
         assert restored.load_state_dict(state) == []
@@ -130,7 +130,7 @@ def test_an_env_that_ignores_its_seed_starts_a_new_episode():
     play(original, 4, 0)
     assert restored.load_state_dict(original.state_dict()) == [0, 1]
     assert (restored.obs["obs"][1] == restored.frame(1)["obs"]).all()
-    assert [restored.step([0, 0])[0].episode for _ in range(3)] == [None, None, Episode(3.0, 3, True, {})]
+    assert [step_each(restored, [0, 0])[0].episode for _ in range(3)] == [None, None, Episode(3.0, 3, True, {})]
 
 
 @pytest.mark.parametrize(("env_id", "lost"), [("Counter", [0]), ("SavingCounter", [])])

@@ -12,6 +12,7 @@ import numpy as np
 import psutil
 import pytest
 from envs_for_tests import assert_same, env_config
+from step_tools import step_each
 
 from dqn_runner.envs.pool import EnvPool
 from dqn_runner.errors import InputError, RunError
@@ -66,12 +67,12 @@ def test_parallel_equals_series(env_id, num_envs):
                 saved = series.state_dict()
             for pool in (series, parallel):
                 if t == 20:
-                    pool.restart(num_envs - 1)
+                    pool.abandon(num_envs - 1)
                 if t == 40:
                     pool.reset(9)
                 if t == 60:
                     assert pool.load_state_dict(saved) == []
-            assert_same(parallel.step(actions), series.step(actions))
+            assert_same(step_each(parallel, actions), step_each(series, actions))
             assert_same(parallel.state_dict(), series.state_dict())
         assert_same(parallel.render(num_envs - 1), series.render(num_envs - 1))
 
@@ -80,7 +81,7 @@ def test_a_workers_failures_reach_the_parent():
     with pytest.raises(InputError, match="continuous"):
         EnvPool(env_config("Pendulum-v1", parallel=True), 1, 0)
     with closing(EnvPool(env_config("Faulty", kwargs={"at": 2}, parallel=True), 2, 0)) as pool:
-        assert pool.step([0, 0])[0].info == {"t": 1}  # less the lock, which cannot be pickled
+        assert pool.step([0, 0]).rewards.tolist() == [1, 1]  # though its info cannot be pickled
         with pytest.raises(RunError, match=r"Env 0 .* step 2") as caught:
             pool.step([0, 0])
     assert isinstance(caught.value.__cause__, ZeroDivisionError)
@@ -99,7 +100,7 @@ gym.register("Mine-v0", "__main__:Mine")
 pool = EnvPool(env_config("Mine-v0", kwargs={"fault": "hang", "at": 2, "marker": "stuck"}, parallel=True), 2, 0)
 print("ready")
 input()
-print(pool.step([0, 0])[1].reward)
+print(pool.step([0, 0]).rewards[1])
 pool.step([0, 0])
 """
     with script(source, tmp_path) as process:
@@ -121,7 +122,7 @@ def test_the_doom_engine_outlasts_signals_and_leaves_nothing_after_a_kill(tmp_pa
 pool = EnvPool(env_config("VizdoomBasic-v1"), 1, 0)
 print("ready")
 input()
-print(sum(pool.step([0])[0].reward for _ in range(20)))
+print(sum(pool.step([0]).rewards[0] for _ in range(20)))
 input()
 """
     with script(source, tmp_path) as process:

@@ -11,10 +11,12 @@ from envs_for_tests import env_config
 from gymnasium import spaces, wrappers
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from step_tools import step_each
 from users_envs import Still
 
+from dqn_runner.envs.codec import Codec, decode
+from dqn_runner.envs.describe import describe
 from dqn_runner.envs.pool import EnvPool
-from dqn_runner.envs.spaces import Codec, decode, describe
 from dqn_runner.errors import InputError
 from dqn_runner.networks.encoders import Encoder
 
@@ -120,7 +122,7 @@ def test_ram():
         0,
     )
     assert [(field.kind, field.shape, field.scale) for field in pool.spec.fields] == [("vector", (1024,), 255)]
-    assert not np.array_equal(pool.step([1])[0].frame["obs"], pool.step([2])[0].frame["obs"])
+    assert not np.array_equal(step_each(pool, [1])[0].frame["obs"], step_each(pool, [2])[0].frame["obs"])
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,12 @@ import zlib
 import numpy as np
 import pytest
 from envs_for_tests import env_config
+from step_tools import action_sent, step_each
 
+from dqn_runner.envs.codec import Codec, decode, tokenize
+from dqn_runner.envs.describe import describe
 from dqn_runner.envs.make import make_env
 from dqn_runner.envs.pool import EnvPool
-from dqn_runner.envs.spaces import Codec, decode, describe, tokenize
 from dqn_runner.envs.spec import Spec
 from dqn_runner.errors import InputError, RunError
 
@@ -115,7 +117,7 @@ def test_tokens():
 )
 def test_actions(action, sent):
     pool = EnvPool(env_config("Spaces", kwargs={"action": action}), 1, 0)
-    assert [pool.step([i])[0].info["action"] for i in range(pool.spec.num_actions)] == sent
+    assert [action_sent(pool, i) for i in range(pool.spec.num_actions)] == sent
     assert [pool.codec.action_index(value) for value in sent] == list(range(len(sent)))
     with pytest.raises(ValueError, match="not one of"):
         pool.codec.action_index(np.add(sent[-1], 1))
@@ -134,7 +136,7 @@ def test_masks(inside, last, expected):
     pool = masked([[0, 1, 1], last], inside)
     assert pool.obs["action_mask"].tolist() == [[[False, True, True]]]
     assert len(pool.spec.inputs) == 1
-    assert pool.step([1])[0].frame["action_mask"].tolist() == expected
+    assert step_each(pool, [1])[0].frame["action_mask"].tolist() == expected
 
 
 def test_a_mask_that_is_not_obeyed_is_an_input():

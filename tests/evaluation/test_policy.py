@@ -25,7 +25,7 @@ class Notes:
         self.values.append(values.copy())
         self.actions.append(pool.codec.action(action))
 
-    def after_step(self, action, step, over):
+    def after_step(self, steps, over):
         pass
 
 

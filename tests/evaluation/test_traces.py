@@ -5,6 +5,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from step_tools import arrays
 
 from dqn_runner import train
 from dqn_runner.build import build_loop, build_pool
@@ -181,13 +182,13 @@ def test_a_recording_fills_the_replay_as_live_play_would(saved_run, dqn_eval, tm
     config = compose([*env, "buffer.capacity=2000", "buffer.n_step=1"])
     pool = EnvPool(config.env, 1, derive_seed(0, "dqn-eval"))
     live = empty_replay(config, pool.spec)
-    live.begin(0, pool.frame(0))
+    live.add(pool.steps)
     for action in map(pool.codec.action_index, np.load(tmp_path / "episode_000000.npz")["actions"]):
-        live.add(0, action, pool.step([action])[0]._replace(first=None))
+        live.add(pool.step([action]))
     if report["capped"]:
         assert live.store.flags.any(), "no life was lost"
         assert report["atari"] == {"sticky": 0.25, "noop_max": 30}
-        live.end(0)
+        live.add(arrays(live.store, cut_off=[0]))
 
     assert len(replay) == len(live) == report["lengths"][0]
     np.testing.assert_equal(tuple(replay.sample(200, 0)[0]), tuple(live.sample(200, 0)[0]))

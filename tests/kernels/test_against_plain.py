@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 from run_tools import run, series
 
 from dqn_runner import load_policy, train
+from dqn_runner.backends import Backend
 from dqn_runner.build import build_network
 from dqn_runner.envs.spec import ACTION_MASK, Field, Spec
 from dqn_runner.kernels.learning import KernelAutograd, KernelGradient
 from dqn_runner.kernels.modules import KernelImageInput, WideLinear, accelerate
 from dqn_runner.kernels.optimizer import KernelOptimizer
 from dqn_runner.kernels.patches import PatchEncoder, distinct
-from dqn_runner.kernels.paths import Path
 from dqn_runner.learning.gradient import Autograd
 from dqn_runner.learning.methods import make_agent
 from dqn_runner.learning.optimizer import Optimizer
@@ -94,7 +94,7 @@ def assert_paths_agree(config, spec, batch):
             if getattr(network.head, "unit", None) is not None:
                 network.head.unit.fill_(unit)
     weights, target_weights = Weights(online), None if target is online else Weights(target)
-    path = Path.choose(config, spec, agent, online)
+    path = Backend.choose(config, spec, agent, online)
     fast, plain = path.gradient(online, weights, target, target_weights), Autograd(agent, online, target, weights)
 
     def seeded(function, *arguments):

@@ -1,11 +1,13 @@
 import copy
 import math
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
 import torch
-from run_tools import TEXTBOOK, advance
+from run_tools import TEXTBOOK, advance, compose
 
+from dqn_runner.build import CPU, build_loop, build_pool
 from dqn_runner.learning.actors import Actor, SamplingActor
 from dqn_runner.learning.values import Values
 
@@ -90,3 +92,23 @@ def test_parameter_noise_grows_only_while_the_divergence_is_below_the_threshold(
     actor._perturbed[-1] = lambda obs, state: np.log([[9.0, 1.0]] * len(state))
     advance(trainer, 16)
     assert actor.metrics(16)["noise_scale"] == pytest.approx(0.01 * factor**3)
+
+
+def test_each_env_of_a_ladder_keeps_its_own_epsilon(build):
+    trainer = build("exploration=ladder num_envs=8")
+    actor, expected = trainer.collector.actor, 0.4 ** np.arange(1, 9)
+    assert actor.epsilon(0) == pytest.approx(expected)
+    assert actor.epsilon(10**9)[-1] == pytest.approx(0.00065536)
+    counts = np.zeros(8)
+    for _ in range(5000):
+        actor.act(trainer.pool.obs, 0)
+        counts += actor.random
+    assert counts / 5000 == pytest.approx(expected, abs=0.02)
+    assert trainer.metrics()[0]["epsilon"] == pytest.approx(expected.mean())
+
+
+def test_one_ladder_runs_through_all_workers():
+    config = compose("exploration=ladder num_envs=2 distributed=sync distributed.workers=4")
+    with ExitStack() as cleanup:
+        loop = build_loop(config, 0, build_pool(config, 0, cleanup), CPU, cleanup, worker=1)
+    assert loop.collector.actor.epsilon(0) == pytest.approx([0.4**3, 0.4**4])

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 import torch
 from replay_tools import buffer_config
+from step_tools import Step, arrays
 
-from dqn_runner.envs.spec import Episode, Field, Spec, Step
+from dqn_runner.envs.spec import Episode, Field, Spec
 from dqn_runner.learning.describer import LearnedDescriber
 from dqn_runner.replay.store import Store
 
@@ -13,13 +14,10 @@ SPEC = Spec((Field("held", "categorical", (1,), "int64", sizes=(4,)), Field("mis
 MISSIONS = np.array([[11, 12, 21, 31, 0], [11, 12, 21, 32, 0], [11, 12, 22, 0, 0], [11, 12, 22, 32, 33]], np.int32)
 
 
-class Guarded(dict):
-    def __getitem__(self, key):
-        assert key == "is_success"
-        return super().__getitem__(key)
-
-    def get(self, key, default=None):
-        return self[key] if key in self else default  # noqa: SIM401
+class Guarded(Episode):
+    @property
+    def mission(self):
+        raise AssertionError("the describer read the env's own answer")
 
 
 @pytest.fixture
@@ -30,9 +28,10 @@ def describer(build):
 
 def finish(describer, held, asked, success, truncated=False):
     store, frame = Store(SPEC, 1, 4, False), {"held": np.array([held]), "mission": MISSIONS[asked]}
-    store.append(0, frame, 0)
-    info = Guarded(is_success=success, hindsight_mission="the env's own answer")
-    return describer.describe(store, 0, Step(frame, float(success), not truncated, info, Episode(0, 1, truncated, {})))
+    episode = Episode(0, 1, truncated, {"is_success": float(success)}, None, "the env's own answer")
+    store.extend(arrays(store, begins={0: frame}), np.zeros(1, bool))
+    store.extend(arrays(store, moves={0: (0, Step(frame, success, not truncated, episode))}), np.zeros(1, bool))
+    return describer.describe(store, 0, 1, Guarded(*episode))
 
 
 def test_it_stays_silent_until_it_is_accurate_and_then_names_what_was_done(describer):

@@ -57,7 +57,7 @@ def test_the_loss_is_weighted_and_new_priorities_are_not(build, monkeypatch, com
     every, chosen = np.arange(32), (online if double else target)[32:].argmax(1)
     errors = batch.returns + batch.discounts * target[32 + every, chosen] - online[every, batch.actions]
 
-    monkeypatch.setattr(replay, "sample", lambda size, step: (batch, keys))
+    monkeypatch.setattr(replay, "sample", lambda *_: (batch, keys))
     learner.learn(80, 84)
     assert replay.sampler.priorities[keys.rows] == pytest.approx(abs(errors), abs=1e-5)
     logged = learner.metrics(84)

@@ -11,8 +11,9 @@ from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 from replay_oracle import Oracle, Recorded, under_goal, under_mission
 from replay_tools import buffer_config
+from step_tools import Step, arrays
 
-from dqn_runner.envs.spec import Episode, Field, Spec, Step
+from dqn_runner.envs.spec import Episode, Field, Spec
 from dqn_runner.replay.buffer import Replay
 from dqn_runner.replay.hindsight import EnvDescriber, GoalHindsight, MissionHindsight
 from dqn_runner.replay.segments import SegmentLog
@@ -38,6 +39,8 @@ SCENES = st.fixed_dictionaries(
         "stride": st.integers(1, 5),
         "burn_in": st.integers(0, 4),
         "strategy": st.sampled_from(["future", "final", "episode"]),
+        "late_resets": st.booleans(),
+        "cut": st.booleans(),
         "ends": st.sampled_from(["by_reward", "by_env", "never"]),
     }
 )
@@ -68,6 +71,7 @@ class World:
         self.config = buffer_config(
             capacity=ring * scene["envs"],
             n_step=n,
+            cut=scene["cut"],
             priority={"alpha": ALPHA, "beta": BETA, "epsilon": EPSILON, "eta": ETA},
             hindsight={"strategy": scene["strategy"], "k": 2, "ends_on_success": scene["ends"] != "never"},
             sequence={"length": length, "burn_in": burn_in, "overlap": 1 - stride / length},
@@ -83,10 +87,7 @@ class World:
         self.replay, self.twin = self.build(), self.build()
         self.log = SegmentLog(self.replay.store)
         self.where, self.current, self.priorities, self.largest = [], {}, {}, 1.0
-        for env in range(scene["envs"]):
-            first = self.open_episode(env)
-            self.replay.begin(env, first)
-            self.twin.begin(env, first)
+        self.add(begins={env: self.open_episode(env) for env in range(scene["envs"])})
 
     def build(self):
         def hindsight(store):
@@ -122,6 +123,7 @@ class World:
         return parts
 
     def step(self, env):
+        """Returns its action and its `Step`."""
         rng, episode = self.rng, self.current[env]
         after = self.show(episode)
         action, reward = int(rng.integers(3)), float(rng.integers(-3, 4))
@@ -137,26 +139,34 @@ class World:
         episode.rewards.append(reward)
         episode.terminals.append(terminal)
         episode.states.append(state)
-        step = Step(after, reward, terminal, {})
-        if over:
-            episode.over, info = True, {}
-            if rng.random() < 0.7:
-                episode.fulfilled = wide(10**6 + len(self.where), dtype="i4")
-                info = {"hindsight_mission": str(episode.fulfilled[0])}
-            step = Step(
-                after, reward, terminal, info, Episode(0, len(episode), not terminal, {}), self.open_episode(env)
-            )
-        for replay in (self.replay, self.twin):
-            replay.add(env, action, step, state)
+        episode.cuts.append(rng.random() < 0.3)
+        if not over:
+            return action, Step(after, reward, terminal)
+        episode.over, mission = True, None
+        if rng.random() < 0.7:
+            episode.fulfilled = wide(10**6 + len(self.where), dtype="i4")
+            mission = str(episode.fulfilled[0])
+        first = None if self.scene["late_resets"] else self.open_episode(env)
+        return action, Step(after, reward, terminal, Episode(0, len(episode), not terminal, {}, None, mission), first)
+
+    def turn(self):
+        """Each env steps, is abandoned, or makes the reset that it has put off."""
+        count = self.scene["envs"]
+        begins, moves, cut_off = {}, {}, []
+        random, states = np.zeros(count, bool), np.zeros((count, 2), np.float32)
+        for env, episode in list(self.current.items()):
+            if episode.over or self.rng.random() < 0.02:
+                cut_off += [env] * (not episode.over)
+                episode.over, begins[env] = True, self.open_episode(env)
+            else:
+                moves[env] = self.step(env)
+                random[env], states[env] = episode.cuts[-1], episode.states[-1]
+        self.add(random, states, begins=begins, moves=moves, cut_off=cut_off)
         self.track()
 
-    def abandon(self, env):
-        self.current[env].over = True
-        first = self.open_episode(env)
+    def add(self, *choices, **events):
         for replay in (self.replay, self.twin):
-            replay.end(env)
-            replay.begin(env, first)
-        self.track()
+            replay.add(arrays(replay.store, **events), *choices)
 
     def track(self):
         self.priorities = {window: self.priorities.get(window, self.largest) for window in self.oracle.drawable()}
@@ -209,7 +219,7 @@ class World:
             episode, start = window = self.where[int(first["x"][-1, 0])]
             assert window in self.priorities
             rewards, terminals, changed = self.reading(episode, start, first)
-            steps = self.oracle.steps(start, rewards, terminals)
+            steps = self.oracle.steps(start, rewards, terminals, episode.cuts if self.scene["cut"] else None)
             shown = []  # places in the batch's observations, with the times that they must show
             if sequences:
                 history = range(max(0, start - self.oracle.burn_in), start)
@@ -248,8 +258,7 @@ class World:
         rng, rounds, pending = self.rng, 2 * self.oracle.ring + 5, None
         saves = rng.integers(rounds, size=3).tolist()
         for turn in range(rounds):
-            for env in range(self.scene["envs"]):
-                self.abandon(env) if rng.random() < 0.02 else self.step(env)
+            self.turn()
             if turn in saves:
                 self.save(reload=turn in saves[:2])
             self.check_drawable()

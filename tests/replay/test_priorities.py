@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from replay_tools import frame, make_replay, play
+from replay_tools import frame, make_replay, move, play
+from step_tools import Step
 
-from dqn_runner.envs.spec import Step
 from dqn_runner.replay.samplers import Prioritized
 
 
@@ -17,8 +17,7 @@ def replay_with_errors(errors, **priority):
 def test_extreme_priorities_in_a_part_full_tree():
     rng, sampler = np.random.default_rng(0), Prioritized(1000, make_replay().config.priority)
     filled = np.arange(3, 300, 2)
-    for row in filled:
-        sampler.add(row)
+    sampler.apply(filled)
     for _ in range(300):
         sampler.update(rng.choice(filled[:40], 64), (10 ** rng.uniform(-6, 6, 64)).astype(np.float32))
         for uniforms in (rng.random(32), np.zeros(32), np.full(32, np.nextafter(1, 0))):
@@ -30,7 +29,7 @@ def test_extreme_priorities_in_a_part_full_tree():
 
 def test_a_new_step_takes_the_largest_priority():
     replay = replay_with_errors([-16, 1], alpha=0.5)
-    replay.add(0, 0, Step(frame(x=3), 0, False, {}))
+    move(replay, Step(frame(x=3), 0, False))
     assert replay.sampler.priorities[:4].tolist() == [4, 1, 4, 0]
 
 

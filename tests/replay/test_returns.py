@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
-from replay_tools import frame, make_replay, numbers_spec, play, rows_of, table
+from replay_tools import frame, make_replay, move, numbers_spec, play, rows_of, table
 from run_tools import TEXTBOOK, advance
+from step_tools import Step, arrays
 from toy_envs import Uneven
 
-from dqn_runner.envs.spec import Episode, Step
+from dqn_runner.envs.spec import Episode
 from dqn_runner.replay.rollout import Rollout
 
 COUNTER = "env.id=envs_for_tests:Counter-v0 agent.gamma=0.5 agent.learning_starts=100"
@@ -56,9 +57,9 @@ def test_the_n_step_table(end, discounts):
 @pytest.mark.parametrize("prioritized", [False, True])
 def test_no_window_crosses_the_write_position(prioritized):
     replay = make_replay(capacity=8, n_step=3, gamma=1, prioritized=prioritized)
-    replay.begin(0, frame(x=0))
+    play(replay, [0], end=None)
     for t in range(1, 22):
-        replay.add(0, 0, Step(frame(x=t), t, False, {}))
+        move(replay, Step(frame(x=t), t, False))
         assert (table(replay) if len(replay) else set()) == {
             (x, x + 3, 3 * x + 6, 1) for x in range(max(0, t - 7), t - 2)
         }
@@ -81,14 +82,15 @@ def test_each_stack_is_what_the_policy_saw(build, buffer):
 def test_a_rollout_bootstraps_at_its_own_end_and_at_time_limits():
     """Three envs: one goes on, one is truncated after its first step, and one terminates after its second."""
     rollout = Rollout(numbers_spec("x"), 3, 3, 0.5)
-    for env in range(3):
-        rollout.begin(env, frame(x=100 * env))
+    rollout.add(arrays(rollout.store, begins={env: frame(x=100 * env) for env in range(3)}))
     for _ in range(4):  # enough to wrap its rings
         for t in (1, 2, 3):
             assert not rollout.full
+            moves = {}
             for env in range(3):
                 ending = (Episode(0, t, env == 1, {}), frame(x=100 * env + 50)) if t == env else ()
-                rollout.add(env, 0, Step(frame(x=100 * env + t % 3), 2**t, t == env == 2, {}, *ending))
+                moves[env] = 0, Step(frame(x=100 * env + t % 3), 2**t, t == env == 2, *ending)
+            rollout.add(arrays(rollout.store, moves=moves), np.zeros(3, bool))
         assert rollout.full
         batch, continues = rollout.take()
         assert continues.T.tolist() == [[1, 1, 0], [0, 1, 0], [1, 0, 0]]

@@ -12,7 +12,10 @@ from dqn_runner.cli.run import main
 
 CHOICES = (
     [f"agent={name}" for name in ("dqn", "c51", "qr", "cvar", "a2c", "iqn", "munchausen", "pqn")],
-    [f"exploration={name}" for name in ("linear", "piecewise", "exponential", "constant", "noisy", "param_noise")],
+    [
+        f"exploration={name}"
+        for name in ("linear", "piecewise", "exponential", "constant", "noisy", "param_noise", "ladder")
+    ],
     [f"buffer={name}" for name in ("uniform", "prioritized", "nstep", "her", "learned_her", "recurrent", "compressed")],
     [f"network={name}" for name in ("auto", "mlp", "nature", "small_cnn", "impala")],
     [f"optimizer={name}" for name in ("adam", "adamw", "rmsprop", "sgd")],
@@ -71,8 +74,8 @@ def test_the_loss_compiles_as_one_graph(tmp_path, monkeypatch, options):
     compile, masked = torch.compile, "env.id=envs_for_tests:Masked-v0 env.action_mask=true"
     spy = mock.Mock(side_effect=lambda loss, **_: compile(loss, backend="aot_eager", fullgraph=True, dynamic=False))
     monkeypatch.setattr(torch, "compile", spy)
-    for setting in ("true", "false"):
-        run(tmp_path / setting, masked, options, f"compile={setting}")
+    backends = [run(tmp_path / each, masked, options, f"compile={each}")["backend"] for each in ("true", "false")]
+    assert backends == ["torch_compile", "torch"]
     assert spy.call_count == 1
     assert dict(series(tmp_path / "true", "loss")) == pytest.approx(dict(series(tmp_path / "false", "loss")), rel=1e-4)
 
@@ -120,6 +123,8 @@ def test_each_space_trains_and_its_encoder_is_printed(tmp_path, capsys, env, pri
         ("stop_at_return=5 eval.every=0", "periodic evaluations"),
         ("env.id=Pendulum-v1", "continuous"),
         ("device=cuda:99", "CUDA device"),
+        ("buffer.device=cuda", "the run's device is cpu"),
+        ("exploration.spread=3", "only exists with exploration=ladder"),
         ("init_from=absent", "does not exist"),
         ("agent._target_=own_classes.Regularised", "must subclass"),
         ("agent._target_=own_classes.Jittery", "jitter"),

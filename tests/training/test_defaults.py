@@ -29,7 +29,7 @@ def test_a_far_larger_reward_changes_the_unit_and_no_value(build):
     loop = build(STUCK)
     advance(loop, 60)
     learner, obs = loop.learner, {name: torch.from_numpy(x) for name, x in loop.pool.obs.items()}
-    networks = learner.gradient._networks.online, learner.gradient._networks.target
+    networks = learner.gradient.networks.online, learner.gradient.networks.target
     before, size = [network(obs)[0] for network in networks], learner.unit.size
     batch = Batch({}, None, np.array([0, 1, 1e5], np.float32), None, None)
     assert learner.unit.is_outgrown(batch)
@@ -53,9 +53,9 @@ def test_a_cut_return_stops_before_each_random_action(build):
         "agent.gamma=0.5 exploration.start=0.5 exploration.end=0.5 buffer.capacity=200 env.max_episode_steps=6"
     )
     actor, replay, random_rows = loop.collector.actor, loop.learner.memory, set()
-    mark = actor.on_random
-    actor.on_random = lambda env: (random_rows.add(replay.store.newest(env)), mark(env))
-    advance(loop, 120)
+    for step in range(120):
+        advance(loop, step + 1)
+        random_rows |= {step + step // 6} if actor.random[0] else set()
     batch, keys = replay.sample(200, 0)
     for row, value, discount in zip(keys.rows, batch.returns, batch.discounts, strict=True):
         steps = next(m for m in (1, 2, 3) if m == 3 or row + m in random_rows or (row + m) % 7 == 6)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import users_envs
 from run_tools import assert_same_run, resume, run, series, stopped, summary
+from step_tools import step_each
 
 from dqn_runner import load_policy
 from dqn_runner.cli import evaluate
@@ -71,8 +72,8 @@ def test_a_score_is_the_tasks_and_has_no_learning_aid(tmp_path, capsys, options,
 
 def test_training_does_see_the_aids(build):
     trainer = build(WAGE, wrapped(TWICE, key="train_wrappers"))
-    assert trainer.pool.step([0])[0].reward == 20
-    assert build(WAGE, wrapped("NormalizeReward")).pool.step([0])[0].reward != 10
+    assert step_each(trainer.pool, [0])[0].reward == 20
+    assert step_each(build(WAGE, wrapped("NormalizeReward")).pool, [0])[0].reward != 10
 
 
 def test_an_aid_that_changes_observations_is_stopped(tmp_path):

@@ -9,9 +9,9 @@ import numpy as np
 
 from dqn_runner.config.schema import EnvConfig
 from dqn_runner.envs.actions import numbers_of
-from dqn_runner.envs.make import is_atari, make_env
+from dqn_runner.envs.make import Tap, is_atari, make_env
 from dqn_runner.errors import InputError, RunError, missing_extra
-from dqn_runner.evaluation.episodes import evaluation_pool
+from dqn_runner.evaluation.episodes import watched_pool
 from dqn_runner.evaluation.video.window import quieten_pygame
 
 _ATARI_FPS = 15  # 60 frames a second, 4 to a step
@@ -33,14 +33,14 @@ _NAMES = {
 class Camera:
     """It shows what the env renders or, failing that, its image observation."""
 
-    def __init__(self, config: EnvConfig, purpose: str) -> None:
+    def __init__(self, config: EnvConfig, purpose: str, tap: Tap | None = None) -> None:
         """`purpose` is the key or flag that asked for pictures."""
         quieten_pygame()
         with make_env(config) as env:
             self._renders = "rgb_array" in env.metadata.get("render_modes", ())
             self.fps = _ATARI_FPS if is_atari(config) else _steps_per_second(env)
             names, first = _action_names(env), getattr(env.action_space, "start", 0)
-        self.pool = pool = evaluation_pool(config, "rgb_array" if self._renders else None)
+        self.pool = pool = watched_pool(config, "rgb_array" if self._renders else None, tap)
         self._image = next((field for field in pool.spec.fields if field.kind == "image"), None)
         actions = [pool.codec.action(i) for i in range(pool.spec.num_actions)]
         if pool.spec.action_table:

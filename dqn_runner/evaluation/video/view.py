@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from dqn_runner.envs.pool import EnvPool
-from dqn_runner.envs.spec import ACTION_MASK, Step
+from dqn_runner.envs.base import Pool
+from dqn_runner.envs.spec import ACTION_MASK
+from dqn_runner.envs.timesteps import TimeSteps
 from dqn_runner.evaluation.video.camera import Camera
 
 Sink = Callable[[Image.Image], None]
@@ -36,7 +37,7 @@ class View:
         self._episode += 1
         self._step, self._score, self._low, self._high = 0, 0.0, np.inf, -np.inf
 
-    def before_step(self, pool: EnvPool, values: np.ndarray, action: int) -> None:
+    def before_step(self, pool: Pool, values: np.ndarray, action: int) -> None:
         picture = Image.fromarray(self._camera.picture()).resize(self._size, self._resample)
         if self._values:
             mask = pool.obs.get(ACTION_MASK)
@@ -48,9 +49,9 @@ class View:
         for sink in self._sinks:
             sink(picture)
 
-    def after_step(self, action: int, step: Step, over: bool) -> None:
+    def after_step(self, steps: TimeSteps, over: bool) -> None:
         self._step += 1
-        self._score += step.reward
+        self._score += steps.rewards.item()
         if over:
             self._begin()
 

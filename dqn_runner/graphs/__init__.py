@@ -1,0 +1,1 @@
+"""CUDA graphs: each update, and each choice of actions, as one launch."""
