@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
-PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal -rs
 # pip would compile on one core. Some packages ship files for newer Pythons, which fail harmlessly.
 COMPILE := $(BIN)/python -m compileall -qq -j0 -x '/tests/' .venv/lib dqn_runner 2>/dev/null || true
 RELEASE := c1ea074
@@ -9,16 +9,16 @@ RESOLUTION_oldest := lowest-direct
 RESOLUTION_newest := highest
 CORE_TESTS := $(addprefix tests/,agents config formats kernels learning networks replay storage training)
 
-.PHONY: run test test-all test-versions test-oldest test-newest lint bench gpu-check results
+.PHONY: run test test-quick test-versions test-oldest test-newest lint bench gpu-check results
 
 run: .venv/.run
 	$(BIN)/dqn-run $(ARGS)
 
 test: lint
-	$(PYTEST) -m 'not slow' $(ARGS)
-
-test-all: lint
 	$(PYTEST) $(ARGS)
+
+test-quick: lint
+	$(PYTEST) -m 'not slow' $(CORE_TESTS) $(ARGS)
 
 # The core tests, on the two ends of the ranges in pyproject.toml. Each end takes PyPI's PyTorch, of several GB.
 test-versions: test-oldest test-newest
@@ -36,10 +36,13 @@ lint: .venv/.dev
 bench: .venv/.bench .venv/.rejax .venv/$(RELEASE)
 	$(BIN)/python -m benchmarks.speed --release .venv/$(RELEASE) $(ARGS)
 
-gpu-check: .venv/.dev .venv/.bench
-	$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("PyTorch sees no CUDA device.")'
-	$(BIN)/pytest --numprocesses 4 tests/training/test_cuda.py
-	$(BIN)/python -m benchmarks.gpu
+# It runs in $(PYTHON)'s own environment if that has all it needs, and otherwise in one laid over it.
+gpu-check:
+	@python=$(PYTHON); $$python -c 'import dqn_runner.conf, stable_baselines3, xdist' 2>/dev/null \
+		|| { $(MAKE) .venv/gpu/.made && python=.venv/gpu/bin/python; } \
+	&& $$python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("PyTorch sees no CUDA device.")' \
+	&& { $$python -m pytest --numprocesses auto --maxprocesses 8 tests/training/test_cuda.py -k 'not pretended'; \
+		tests=$$?; $$python -m benchmarks.gpu && exit $$tests; }
 
 results: .venv/.dev .venv/.bench
 	$(INSTALL) --no-deps flappy-bird-gymnasium  # it asks for pygame, and runs on the pygame-ce that is there
@@ -65,6 +68,14 @@ $(BIN)/python:
 .venv/$(RELEASE): | $(BIN)/python
 	git archive --prefix=$(RELEASE)/ $(RELEASE) dqn_runner conf | tar -x -C .venv
 	mv $@/conf $@/dqn_runner/conf
+
+# It sees $(PYTHON)'s packages, so a PyTorch that is there is neither replaced nor fetched again.
+.venv/gpu/.made: pyproject.toml
+	$(PYTHON) -m venv .venv/gpu
+	$(PYTHON) -c 'import site; print(*site.getsitepackages(), site.getusersitepackages(), sep="\n")' \
+		> "$$(.venv/gpu/bin/python -c 'import site; print(site.getsitepackages()[0])')/outer.pth"
+	.venv/gpu/bin/python -m pip install --quiet --editable . stable-baselines3 pytest-xdist
+	touch $@
 
 # Gymnax asks for an older JAX and Gymnasium than it needs, so Rejax has an environment of its own.
 .venv/.rejax: | $(BIN)/python

@@ -2,37 +2,40 @@
 
     python -m benchmarks.host [FOLDER_OF_AN_EARLIER_RELEASE]
 
-Every action is random, so no network runs. It prints microseconds a step, and steps a second.
+Every action is random, so no network runs. It prints microseconds a step while the replay fills, when the system has to
+find memory for each frame, and once it is full; and then steps a second.
 """
 
 import json
 import sys
-import tempfile
 import time
+from contextlib import ExitStack
 
-WARM_UP, STEPS = 6400, 32_000
+CAPACITY, WARM_UP = 25_600, 640
 SETTINGS = f"""
-env=breakout num_envs=64 env.parallel=true device=cpu total_steps={WARM_UP + STEPS} buffer.capacity=100000
-agent.learning_starts={WARM_UP + STEPS - 1} agent.train_every={WARM_UP + STEPS + 1} exploration.end=1 eval.episodes=0
-checkpoint.every=0 checkpoint.replay=false log_every=640
+env=breakout num_envs=64 env.parallel=true device=cpu buffer.capacity={CAPACITY} agent.learning_starts=1000000
+exploration.end=1
 """
 
 
-def measure() -> tuple[float, float]:
-    from dqn_runner import train
-    from dqn_runner.extend import Callback
+def measure() -> tuple[float, float, float]:
+    from dqn_runner import build
+    from dqn_runner.learning.device import configured
+    from dqn_runner.run.configure import compose
+    from dqn_runner.system.signals import Stop
 
-    marks = {}
-
-    class Clock(Callback):
-        def on_metrics(self, run, metrics):
-            if "epsilon" in metrics:
-                marks[run.step] = time.process_time(), time.perf_counter()
-
-    with tempfile.TemporaryDirectory() as folder:
-        train([*SETTINGS.split(), f"run_dir={folder}"], callbacks=[Clock()], quiet=True)
-    cpu, wall = (last - first for first, last in zip(marks[WARM_UP], marks[WARM_UP + STEPS], strict=True))
-    return 1e6 * cpu / STEPS, STEPS / wall
+    config, costs = compose(SETTINGS.split()), []
+    with ExitStack() as cleanup:
+        cleanup.enter_context(configured(build.CPU, 1, False))
+        loop = build.build_loop(config, 0, build.build_pool(config, 0, cleanup), build.CPU, cleanup)
+        loop.start()
+        loop.advance(WARM_UP, Stop())
+        started = time.perf_counter()
+        for _ in range(2):
+            before = time.process_time()
+            loop.advance(loop.step + CAPACITY, Stop())
+            costs.append(1e6 * (time.process_time() - before) / CAPACITY)
+        return *costs, 2 * CAPACITY / (time.perf_counter() - started)
 
 
 if __name__ == "__main__":

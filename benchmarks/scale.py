@@ -31,13 +31,12 @@ def _trainer(workload: Workload, capacity: int, buffer: str, cleanup: ExitStack)
     trainer = build.build_loop(config, 0, pool, device, cleanup)
     trainer.start()
     rng, played = np.random.default_rng(0), []
-    while len(played) < 2000 or not played[-1].episodes:
+    while len(played) < 2000 or not pool.steps.episodes:
         steps = pool.step([rng.integers(pool.spec.num_actions)])
         played.append(TimeSteps(pool.spec, 1, bytearray(steps.events.base)))
-        played[-1].episodes = steps.episodes
-    before = psutil.Process().memory_info().rss
-    for steps in islice(cycle(played), capacity):
-        trainer.learner.memory.add(steps)
+    recorders, before = list(map(trainer.learner.memory.recorder, played)), psutil.Process().memory_info().rss
+    for record in islice(cycle(recorders), capacity):
+        record()
     return trainer, psutil.Process().memory_info().rss - before
 
 

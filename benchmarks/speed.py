@@ -99,10 +99,11 @@ def compare(rows: list[Row], rounds: int, rejax: str, release: str | None) -> No
 def host(rounds: int, release: str | None) -> None:
     folders = {"dqn-runner": (), **({NAMES["release"]: (release,)} if release else {})}
     found = [[answer_of(sys.executable, "benchmarks.host", *each) for each in folders.values()] for _ in range(rounds)]
-    print("\nBreakout, 64 envs in workers, no updates: the learner's CPU time for each step; steps a second")
+    print("\nBreakout, 64 envs in workers, no updates: the learner's CPU time for each step")
     for name, answers in zip(folders, zip(*found, strict=True), strict=True):
-        costs, rates = map(list, zip(*answers, strict=True))
-        print(f"  {name:20} {spread(costs, '{:.1f}')} µs; {spread(rates)}", flush=True)
+        filling, full, rates = map(list, zip(*answers, strict=True))
+        costs = f"filling {spread(filling, '{:.1f}')} µs, full {spread(full, '{:.1f}')} µs"
+        print(f"  {name:20} {costs}; {spread(rates)} steps/s", flush=True)
 
 
 def startup(rounds: int) -> None:

@@ -1,7 +1,6 @@
 """Training from Python. `dqn-run` goes through the same steps."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 from omegaconf import DictConfig
@@ -46,34 +45,30 @@ def train(
         raise InputError(f"train takes a list of overrides, as in train({config.split()}).")
     with given.offering(env):
         overrides: list[Override] = []
-        reconfigure = None
         if isinstance(config, Config) or (isinstance(config, Mapping) and is_whole(config)):
             whole = checked_against_saved(config if isinstance(config, Config) else given_config(config))
+            whole = _fitted_to(env, whole) if env and not whole.resume else whole
         else:
             overrides = list(as_overrides(as_dict(config))) if isinstance(config, Mapping) else parse(config)
             overrides = with_latest(overrides)
             _warn_of_hydras(overrides)
-            implied = _implied_by_function(overrides) if env and not resume_path(overrides) else []
-            whole = configure(Library(), [*implied, *overrides])
-            if "num_envs" not in {override.key for override in overrides}:
-                reconfigure = partial(_with_num_envs, [*implied, *overrides])
-        if env and not whole.resume:
-            name, size = given.try_out(env, whole.env.kwargs, whole.num_envs)
-            if reconfigure and size not in (None, whole.num_envs):
-                whole = reconfigure(size)
-            found = {
-                "given": True,
-                **({"vectorized": True} if size else {}),
-                **({"id": name} if whole.env.id == _UNNAMED else {}),
-            }
-            whole = whole.model_copy(update={"env": whole.env.model_copy(update=found)})
+            typed = [*(_implied_by_function(overrides) if env and not resume_path(overrides) else []), *overrides]
+            whole = configure(Library(), typed)
+            whole = _fitted_to(env, whole, typed) if env and not whole.resume else whole
         given.check_expected(whole.env, env)
         return start(whole, overrides, callbacks=callbacks, quiet=quiet)
 
 
-def _with_num_envs(overrides: Sequence[Override], size: int | None) -> Config:
-    """A vector env that has a size of its own sets the run's."""
-    return configure(Library(), [*overrides, *parse([f"num_envs={size}"])])
+def _fitted_to(function: Callable[..., Any], config: Config, typed: Sequence[Override] = ()) -> Config:
+    """With what the function turns out to make. If `typed` made the config, a vector env's size may set `num_envs`."""
+    from dqn_runner.envs import given
+
+    name, size = given.try_out(function, config.env.kwargs, config.num_envs)
+    if size not in (None, config.num_envs) and typed and all(each.key != "num_envs" for each in typed):
+        config = configure(Library(), [*typed, *parse([f"num_envs={size}"])])
+    found = {"given": True, "id": name if config.env.id == _UNNAMED else config.env.id}
+    found |= {"vectorized": True} if size else {}
+    return config.model_copy(update={"env": config.env.model_copy(update=found)})
 
 
 def _implied_by_function(overrides: Sequence[Override]) -> list[Override]:

@@ -42,7 +42,7 @@ def frame(**values):
 def play(replay, frames, rewards=None, end="truncated", info=None):
     """Add one episode. `end` is terminated, truncated, or None to leave it open. A number is a frame of `x`."""
     frames = [each if isinstance(each, dict) else frame(x=each) for each in frames]
-    replay.add(arrays(replay.store, begins={0: frames[0]}))
+    replay.recorder(arrays(replay.store, begins={0: frames[0]}))()
     for t, after in enumerate(frames[1:], 1):
         last = end is not None and t == len(frames) - 1
         episode = Episode(0.0, t, end == "truncated", {}, None, (info or {}).get("hindsight_mission")) if last else None
@@ -51,7 +51,7 @@ def play(replay, frames, rewards=None, end="truncated", info=None):
 
 
 def move(replay, step):
-    replay.add(arrays(replay.store, moves={0: (0, step)}))
+    replay.recorder(arrays(replay.store, moves={0: (0, step)}))()
 
 
 def rows_of(batch, name="x"):

@@ -9,10 +9,11 @@ from typing import Any
 import yaml
 
 from dqn_runner.analysis.text import as_typed, counted, listed
-from dqn_runner.config import limits
-from dqn_runner.config.schema import FORMAT_VERSION
+from dqn_runner.config import limits, schema
 from dqn_runner.errors import InputError, printable
 from dqn_runner.storage.finding import marks_a_run, walk
+from dqn_runner.storage.folder import FORMAT_VERSION as RUN_VERSION
+from dqn_runner.storage.manifest import FORMAT_VERSION as SWEEP_VERSION
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,8 +71,8 @@ def load_runs(paths: Sequence[Path], notes: list[str]) -> list[Run]:
 
 
 def _read_run(folder: Path) -> Run:
-    config = _read(folder / "config.yaml", _parse_yaml)
-    return _make_run(folder, config, _read(folder / "summary.json", json.loads))
+    config = _read(folder / "config.yaml", _parse_yaml, schema.FORMAT_VERSION)
+    return _make_run(folder, config, _read(folder / "summary.json", json.loads, RUN_VERSION))
 
 
 def _make_run(folder: Path, config: dict[str, Any], summary: dict[str, Any]) -> Run:
@@ -95,14 +96,14 @@ def _parse_yaml(data: bytes) -> Any:
 
 
 def _read_jobs(folder: Path) -> dict[Path, dict[str, Any]]:
-    jobs = _read(folder / "sweep.json", json.loads).get("jobs", [])
+    jobs = _read(folder / "sweep.json", json.loads, SWEEP_VERSION).get("jobs", [])
     try:
         return {(folder / str(job["folder"])).resolve(): job for job in jobs}
     except (KeyError, TypeError, ValueError) as error:
         raise _DamagedError(f"{folder / 'sweep.json'} does not list job folders") from error
 
 
-def _read(path: Path, parse: Callable[[bytes], Any]) -> dict[str, Any]:
+def _read(path: Path, parse: Callable[[bytes], Any], newest: int) -> dict[str, Any]:
     try:
         data = parse(path.read_bytes())
     except OSError as error:
@@ -111,12 +112,12 @@ def _read(path: Path, parse: Callable[[bytes], Any]) -> dict[str, Any]:
         raise _DamagedError(f"{path} cannot be parsed") from error
     if not isinstance(data, dict):
         raise _DamagedError(f"{path} does not hold a mapping")
-    version = data.get("format_version", FORMAT_VERSION)
+    version = data.get("format_version", newest)
     if not isinstance(version, int):
         raise _DamagedError(f"{path} has no valid format_version")
-    if version > FORMAT_VERSION:
+    if version > newest:
         raise InputError(
-            f"{printable(str(path))} has format {version}, and this dqn-runner reads up to {FORMAT_VERSION}. "
+            f"{printable(str(path))} has format {version}, and this dqn-runner reads up to {newest}. "
             "Upgrade dqn-runner, or leave that folder out."
         )
     return data

@@ -31,13 +31,15 @@ class Codec:
         self._num_actions = spec.num_actions
         self._table: list[Any] = json.loads(spec.action_table or "[]")
         self._start = None if spec.action_shape or self._table else spec.action_starts[0]
+        # `action`, for an index that is known to be one. For `Discrete` it runs no Python.
+        self.sound_action = self.action if self._start is None else self._start.__add__
 
     def encode(self, obs: Any, info: Mapping[str, Any] | None = None, last: bool = False) -> Frame:
-        """A copy of the observation. `last` says that it ends an episode, and so needs no action mask."""
+        """The frame may hold the env's own array. `last` says that it ends an episode, and so needs no action mask."""
         if self._plain and type(obs) is np.ndarray:  # most envs, at each step
             name, dtype, shape = self._plain
             if obs.dtype is dtype and obs.shape == shape and isfinite(sum(obs.tolist())):
-                return {name: obs.copy()}
+                return {name: obs}
         frame = {}
         for name, path, read in self._readers:
             value = obs

@@ -6,7 +6,7 @@ from typing import Any
 
 from dqn_runner.envs.make import CannotOpen, Recipe
 from dqn_runner.envs.recorded import RecordedEnv
-from dqn_runner.envs.spec import Episode, Spec
+from dqn_runner.envs.spec import Spec
 from dqn_runner.envs.timesteps import REST, Slot, TimeSteps
 
 Calls = Mapping[int, tuple[Any, ...]]
@@ -31,7 +31,7 @@ class Group:
 
     def allocate(self, spec: Spec, memory: Any = None) -> TimeSteps:
         """The whole pool's arrays, of which each env here fills its own share."""
-        steps = TimeSteps(spec, self._recipe.num_envs, memory)
+        self.steps = steps = TimeSteps(spec, self._recipe.num_envs, memory)
         self._actions: Any = steps.actions.data
         for i, env in self._envs.items():
             env.slot = Slot(steps, i)
@@ -40,22 +40,21 @@ class Group:
     def start_step(self) -> None:
         pass
 
-    def step(self) -> dict[int, Episode]:
-        ended = {}
+    def step(self) -> None:
+        self.steps.episodes = ended = {}
         for i, env in self._envs.items():
             if (action := self._actions[i]) == REST:
                 env.slot.rest()
             elif (episode := env.step(action)) is not None:
                 ended[i] = episode
-        return ended
 
-    def reset_ahead(self) -> None:
+    def reset_ahead(self, other_workers: int) -> None:
         """For a worker to call after each step. A simulator that runs alone in its process may need to."""
         self._turn += 1
         if self._recipe.training and (len(self._envs) > 1 or not self._recipe.cfg.episodic):
             deadline = time.monotonic() + _MOST_SECONDS_AHEAD
             for env in self._envs.values():
-                if env.reset_ahead(self._turn) and time.monotonic() > deadline:
+                if env.reset_ahead(self._turn, other_workers) and time.monotonic() > deadline:
                     return
 
     def call(self, method: str, calls: Calls) -> list[Any]:

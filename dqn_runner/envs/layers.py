@@ -1,7 +1,7 @@
 """An env as its layers, and the state that they carry from one episode to the next."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial, reduce
 from typing import Any
@@ -51,9 +51,14 @@ def chain(env: Any) -> list[Any]:
 
 def single_layers(env: gym.Env) -> list[Any]:
     """Those that are no vector envs, with the layers of a `SyncVectorEnv`'s first env."""
-    layers = chain(env)
-    inner = chain(layers[-1].envs[0]) if isinstance(layers[-1], gym.vector.SyncVectorEnv) else []
-    return [layer for layer in layers if not isinstance(layer, gym.vector.VectorEnv)] + inner
+    inner = [layer for first in inner_envs(env)[:1] for layer in chain(first)]
+    return [layer for layer in chain(env) if not isinstance(layer, gym.vector.VectorEnv)] + inner
+
+
+def inner_envs(env: Any) -> list[gym.Env]:
+    """Those of a `SyncVectorEnv`, the one kind of vector env whose envs are within reach."""
+    base = chain(env)[-1]
+    return list(base.envs) if isinstance(base, gym.vector.SyncVectorEnv) else []
 
 
 def is_a(value: object, class_name: str) -> bool:
@@ -87,12 +92,16 @@ class Layers:
 
 def wrapper_states(env: gym.Env) -> dict[str, Any]:
     """What evaluation needs of the wrappers around `env`, by class and rank."""
-    return {name: plain_copy(saver.state_dict(), layer) for name, (layer, saver) in _shared(env).items()}
+    shared = [*_shared(env), *(each for first in inner_envs(env)[:1] for each in _shared(first, "inner "))]
+    return {name: plain_copy(saver.state_dict(), layer) for name, layer, saver in shared}
 
 
 def freeze(env: gym.Env, states: Mapping[str, Any]) -> None:
     """Hold the wrappers at `states` from now on."""
-    for name, (layer, saver) in _shared(env).items():
+    for name, layer, saver in [
+        *_shared(env),
+        *(each for inner in inner_envs(env) for each in _shared(inner, "inner ")),
+    ]:
         if name not in states:
             caution(
                 f"The policy holds no state for {type(layer).__name__}, which starts afresh and not as in training."
@@ -151,14 +160,13 @@ def as_tuples(value: Any) -> Any:
     return tuple(map(as_tuples, value)) if isinstance(value, list) else value
 
 
-def _shared(env: gym.Env) -> dict[str, tuple[Any, Any]]:
+def _shared(env: gym.Env, prefix: str = "") -> Iterator[tuple[str, Any, Any]]:
     """A frozen `ReseedWrapper` would play one episode over and over."""
-    found, ranks = {}, Counter[str]()
+    ranks = Counter[str]()
     for layer in chain(env)[-2::-1]:
         if (_saves(layer) or _attributes(layer)) and not is_a(layer, "ReseedWrapper"):
             ranks[name := type(layer).__name__] += 1
-            found[f"{name} {ranks[name]}"] = layer, layer if _saves(layer) else _Attributes(layer)
-    return found
+            yield f"{prefix}{name} {ranks[name]}", layer, layer if _saves(layer) else _Attributes(layer)
 
 
 def _attributes(layer: Any) -> tuple[str, ...]:

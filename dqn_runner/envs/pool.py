@@ -35,6 +35,7 @@ class EnvPool(Pool):
         try:
             spec, notes, self.episodic = self._envs.call("describe", {0: ()})[0]
             super().__init__(spec, notes, self._envs.allocate(spec))
+            self.finish_step = self._envs.step  # type: ignore[method-assign]  # one call fewer, at every step
             self.reset(seed)
         except BaseException:
             self.close()
@@ -44,7 +45,7 @@ class EnvPool(Pool):
         self._envs.start_step()
 
     def finish_step(self) -> None:
-        self.steps.episodes = self._envs.step()
+        self._envs.step()
 
     def reset(self, seed: int, frozen: Mapping[str, Any] | None = None) -> None:
         self.steps.episodes = {}

@@ -1,10 +1,8 @@
 """One env of a pool: its episodes, and the record that brings it back to the same step."""
 
-import inspect
 import time
 from array import array
 from collections.abc import Mapping
-from contextlib import suppress
 from math import isfinite
 from typing import Any
 
@@ -13,11 +11,12 @@ import numpy as np
 from dqn_runner.envs.bounds import Bounds
 from dqn_runner.envs.codec import Codec
 from dqn_runner.envs.describe import describe
+from dqn_runner.envs.faults import OLD_API, failure
 from dqn_runner.envs.layers import Layers, freeze, is_a, wrapper_states
 from dqn_runner.envs.make import TRAIN_WRAPPERS_CHANGE, Recipe, Stack
 from dqn_runner.envs.scores import Scores, as_reward, tallies
 from dqn_runner.envs.spare import Spare
-from dqn_runner.envs.spec import Episode, Spec
+from dqn_runner.envs.spec import Episode, Frame, Spec
 from dqn_runner.envs.timesteps import Slot
 from dqn_runner.errors import InputError, RunError, RunnerError, brief, caution
 from dqn_runner.system.seeding import derive_seed
@@ -30,7 +29,6 @@ CHECK_FIRST, CHECK_EVERY = 128, 127
 
 _NUMBERS = int, np.number
 _RESTART = -1  # in the record, where an action would be
-_OLD_API = "It follows the old gym interface, with {}. Set env.legacy=true."
 
 
 class RecordedEnv:
@@ -47,8 +45,9 @@ class RecordedEnv:
         self._notes: list[str] = []
         self._seeds: dict[tuple[int, int], int] = {}
         self._checks = self._unchecked = self._episode = self._length = 0
-        self._scores, self._spare = Scores(recipe.cfg), Spare(recipe)
+        started = time.perf_counter()
         self._build()
+        self._scores, self._spare = Scores(recipe.cfg), Spare(recipe, time.perf_counter() - started)
         try:
             self._codec = Codec(describe(self._env, recipe.cfg, self._notes))
         except InputError:
@@ -75,7 +74,7 @@ class RecordedEnv:
     def step(self, action: int) -> Episode | None:
         self._length += 1
         try:
-            obs, reward, terminated, truncated, info = self._env.step(self._codec.action(action))
+            obs, reward, terminated, truncated, info = self._env.step(self._codec.sound_action(action))
             if type(reward) is not float:
                 reward = float(reward) if isinstance(reward, _NUMBERS) else as_reward(reward)
             if not isfinite(reward):
@@ -84,10 +83,10 @@ class RecordedEnv:
             self._score += reward
             self._info = info
             ended = terminated or truncated
-            self._frame = frame = self._codec.encode(obs, info, ended)
+            frame = self._codec.encode(obs, info, ended)
             self._unchecked -= 1
             if self._unchecked < 0:
-                self._check(obs, info)
+                self._check(obs, info, frame)
             episode = self._ended(not terminated, info) if ended else None
         except (Exception, SystemExit) as error:
             raise self._failure(error) from error
@@ -101,9 +100,9 @@ class RecordedEnv:
             self._next_episode()
         return episode
 
-    def reset_ahead(self, turn: int) -> bool:
+    def reset_ahead(self, turn: int, other_workers: int) -> bool:
         """Returns whether it did."""
-        if due := self._layers.episodic and self._spare.is_due(turn):
+        if due := self._layers.episodic and self._spare.is_due(turn, other_workers):
             self._spare.prepare(self._episode_seed(self._episode + 1))
         return due
 
@@ -136,7 +135,7 @@ class RecordedEnv:
             "carried_into_episode": self._carried_into_episode,
             "length": self._length,
             "score": self._score,
-            "frame": dict(self._frame),
+            "frame": self.slot.frame(),
             "reward_changed": self._scores.changed,
         }
 
@@ -168,7 +167,7 @@ class RecordedEnv:
         """Whether the env is where it was. If it is not, it has begun a new episode."""
         state = self._saved
         counts = (self._episode, self._length, self._score) == (state["episode"], state["length"], state["score"])
-        if counts and all(np.array_equal(value, state["frame"].get(name)) for name, value in self._frame.items()):
+        if counts and all(np.array_equal(value, state["frame"].get(name)) for name, value in self.slot.frame().items()):
             return True
         carried = state.get("carried_into_episode") or state["carried"]
         self._start_from(state["seed"], state["episode"] + 1, carried)
@@ -221,16 +220,16 @@ class RecordedEnv:
         try:
             result = self._reset(self._episode_seed(self._episode))
             if not (isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], Mapping | None)):
-                raise InputError(_OLD_API.format("a reset that returns no info"))
+                raise InputError(OLD_API.format("a reset that returns no info"))
             obs, self._info = result
-            self._frame = self._codec.encode(obs, self._info)
+            frame = self._codec.encode(obs, self._info)
             if self._checks < CHECK_FIRST:
                 self._bounds.check(obs)
         except (Exception, SystemExit) as error:
             raise self._failure(error) from error
         for tally in filter(None, (self._task, self._bare)):  # a wrapper's reset may have taken steps of its own
             tally.total, tally.steps = 0.0, 0
-        self.slot.begin(self._frame)
+        self.slot.begin(frame)
 
     def _reset(self, seed: int) -> Any:
         if prepared := self._spare.exchange(self._stack, seed):
@@ -252,7 +251,7 @@ class RecordedEnv:
         """An evaluation's envs share out the episodes that one env would play, so their number changes none."""
         return (self._index, episode) if self._recipe.training else (0, episode * self._recipe.num_envs + self._index)
 
-    def _check(self, obs: Any, info: Mapping[str, Any]) -> None:
+    def _check(self, obs: Any, info: Mapping[str, Any], frame: Frame) -> None:
         self._checks += 1
         self._unchecked = CHECK_EVERY - 1 if self._checks >= CHECK_FIRST else 0
         self._bounds.check(obs, self._checks <= CHECK_FIRST)
@@ -261,7 +260,7 @@ class RecordedEnv:
         task, bare = self._task, self._bare
         if task and task.obs is not obs:
             unaided = self._codec.encode(task.obs, info, True)
-            if not all(np.array_equal(unaided[name], value) for name, value in self._frame.items()):
+            if not all(np.array_equal(unaided[name], value) for name, value in frame.items()):
                 raise InputError(TRAIN_WRAPPERS_CHANGE.format("observations"))
         if bare and self._length == 1 and bare.steps > 1 and is_a(self._env.unwrapped, "AtariEnv"):
             caution(
@@ -274,25 +273,4 @@ class RecordedEnv:
         return self._scores.episode(score, raw, self._length, truncated, info)
 
     def _failure(self, error: BaseException) -> RunnerError:
-        env_id, first = self._recipe.cfg.id, self._episode == 0 and self._length <= 1
-        if first and isinstance(error, TypeError | ValueError) and (sign := self._sign_of_old_api()):
-            error = InputError(_OLD_API.format(sign))
-        if isinstance(error, InputError) and self._episode == self._length == 0:
-            return InputError(f"{env_id}: {error}")
-        moment = f"step {self._length}" if self._length else "the reset"
-        cause = f"It called sys.exit({error.code!r})." if isinstance(error, SystemExit) else brief(error)
-        return RunError(f"Env {self._index} ({env_id}) failed at {moment} of its episode {self._episode + 1}. {cause}")
-
-    def _sign_of_old_api(self) -> str | None:
-        """The run is over, so the env may be asked once more."""
-        base = self._env.unwrapped
-        if self._recipe.cfg.legacy:
-            return None
-        if not self._length:
-            parameters = inspect.signature(base.reset).parameters.values()
-            seeded = any(each.name == "seed" or each.kind is each.VAR_KEYWORD for each in parameters)
-            return None if seeded else "a reset that takes no seed"
-        with suppress(Exception):
-            if len(base.step(base.action_space.sample())) == 4:
-                return "a step that returns four values"
-        return None
+        return failure(error, self._env, self._recipe.cfg, self._index, self._episode, self._length)

@@ -18,8 +18,8 @@ _FIRST_PERIOD = 32
 
 
 class Spare:
-    def __init__(self, recipe: Recipe) -> None:
-        self._recipe = recipe
+    def __init__(self, recipe: Recipe, build_seconds: float) -> None:
+        self._recipe, self._build_seconds, self._waited = recipe, build_seconds, 0.0
         self._stack: Stack | None = None
         self._ready: tuple[int, Any] | None = None  # the seed that it was reset with, and what that returned
         self._slow, self._failed, self._period = False, False, _FIRST_PERIOD
@@ -27,13 +27,18 @@ class Spare:
     def note_reset(self, seconds: float) -> None:
         """The time of one that had to be waited for."""
         self._slow = seconds > SLOW_SECONDS
+        self._waited += seconds
 
     def note_episode(self, length: int) -> None:
         self._period = 1 << max(0, length.bit_length() - 2)
 
-    def is_due(self, turn: int) -> bool:
-        """Periods are powers of two, so workers reset at the same turns, side by side, and no one alone."""
-        return self._slow and self._ready is None and not self._failed and turn % self._period == 0
+    def is_due(self, turn: int, others: int) -> bool:
+        """Not until the `others` workers have waited for as long as building it takes.
+
+        Periods are powers of two, so workers reset at the same turns, side by side, and none alone.
+        """
+        pays = self._slow and others * self._waited >= self._build_seconds
+        return pays and self._ready is None and not self._failed and turn % self._period == 0
 
     def prepare(self, seed: int) -> None:
         """An env that fails here, or that draws from a process-wide stream, is reset in its turn from then on."""

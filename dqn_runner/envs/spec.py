@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 Frame = dict[str, np.ndarray]
-"""One observation: an array of `Field.shape` for each field. It is never changed once made."""
+"""One observation: an array of `Field.shape` for each field."""
 
 Observations = dict[str, np.ndarray]
 """A batch of what the policy sees: an array of `(batch, Field.stack, *Field.shape)` for each field, oldest first."""

@@ -81,6 +81,9 @@ class Slot:
         self._reward: Any = steps.rewards[env : env + 1].data
         self._events: Any = steps.events[env : env + 1].data
 
+    def frame(self) -> Frame:
+        return {name: newest.copy() for name, newest in self._newest}
+
     def rest(self) -> None:
         self._events[0] = 0
 

@@ -29,7 +29,7 @@ import numpy as np
 
 from dqn_runner.envs.group import Calls, Group
 from dqn_runner.envs.make import Recipe
-from dqn_runner.envs.spec import Episode, Spec
+from dqn_runner.envs.spec import Spec
 from dqn_runner.envs.timesteps import TimeSteps
 from dqn_runner.errors import InputError, RunError, caution, cautions_to
 from dqn_runner.system.resources import cores
@@ -56,7 +56,7 @@ class Workers:
                 self._workers.append(
                     _Worker(range(k * num_envs // count, (k + 1) * num_envs // count), self._memory.fileno())
                 )
-            self._exchange({w: (pickled, w.envs, seed) for w in self._workers})
+            self._exchange({w: (pickled, w.envs, seed, count) for w in self._workers})
         except BaseException:
             self.close()
             raise
@@ -64,7 +64,8 @@ class Workers:
     def allocate(self, spec: Spec) -> TimeSteps:
         self._memory.truncate(TimeSteps.size(spec, self._num_envs))
         self._exchange(dict.fromkeys(self._workers, ("allocate", spec)))
-        return TimeSteps(spec, self._num_envs, mmap.mmap(self._memory.fileno(), 0))
+        self._steps = TimeSteps(spec, self._num_envs, mmap.mmap(self._memory.fileno(), 0))
+        return self._steps
 
     def start_step(self) -> None:
         if not self._stepping:
@@ -72,10 +73,10 @@ class Workers:
             for worker in self._workers:
                 worker.send(("step",))
 
-    def step(self) -> dict[int, Episode]:
+    def step(self) -> None:
         self.start_step()
         self._stepping = False
-        return dict(self._replies(self._workers))
+        self._steps.episodes = dict(self._replies(self._workers))
 
     def call(self, method: str, calls: Calls) -> list[Any]:
         if self._stepping:  # the run has failed meanwhile
@@ -171,11 +172,12 @@ def serve(descriptor: int, memory: int, parent: int) -> None:
             try:
                 results: Any = []
                 if group is None:
-                    recipe, envs, seed = request
+                    recipe, envs, seed, workers = request
                     _seed_globals(seed, envs[0])
                     group = Group(pickle.loads(recipe), envs)
                 elif request[0] == "step":
-                    results = group.step().items()
+                    group.step()
+                    results = group.steps.episodes.items()
                 elif request[0] == "allocate":
                     group.allocate(request[1], mmap.mmap(memory, 0))
                 else:
@@ -187,7 +189,7 @@ def serve(descriptor: int, memory: int, parent: int) -> None:
                 reply = pickle.dumps((_portable(error), error.__cause__ and _portable(error.__cause__)))
             connection.send_bytes(reply)
             if group is not None and request[0] == "step":
-                group.reset_ahead()
+                group.reset_ahead(workers - 1)
     if group is not None:
         group.close()
 

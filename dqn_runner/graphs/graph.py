@@ -156,7 +156,7 @@ def _refusing_waits(strict: bool) -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        if "synchronizing CUDA operation" not in str(error):
+        if not strict:  # when it is, the same call has just gone well
             raise
         raise Unsound(
             "it waits for the device, as .item(), a branch on a tensor or a copy from the host does"

@@ -23,7 +23,7 @@ from dqn_runner.replay.batch import Batch
 
 Readout = Callable[[np.ndarray], np.ndarray]
 
-_NO_MASK = np.ones((0, 1, 0), bool)  # every action is allowed
+NO_MASK = np.ones((0, 1, 0), bool)  # every action is allowed
 
 
 def readout(agent: Agent) -> Readout | None:
@@ -66,7 +66,7 @@ class Steps:
         self.batch, size, mask = batch, len(batch.actions), batch.obs.get(ACTION_MASK)
         self.now = network.prepare(batch.obs, slice(size))
         self.next = network.prepare(batch.obs, slice(size, None)) if bootstraps else None
-        self.mask, self.next_mask = (_NO_MASK, _NO_MASK) if mask is None else (mask[:size], mask[size:])
+        self.mask, self.next_mask = (NO_MASK, NO_MASK) if mask is None else (mask[:size], mask[size:])
 
 
 class KernelLoss:

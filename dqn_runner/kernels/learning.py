@@ -12,16 +12,17 @@ from torch import Tensor
 from dqn_runner.base.agent import Agent
 from dqn_runner.base.batch import Inputs
 from dqn_runner.envs.spec import ACTION_MASK, Observations
-from dqn_runner.kernels.agents import LOSSES, Readout, Steps, readout
-from dqn_runner.kernels.losses import weighted_means
+from dqn_runner.kernels.agents import LOSSES, NO_MASK, Readout, Steps, readout
+from dqn_runner.kernels.losses import best_actions, weighted_means
 from dqn_runner.kernels.network import KernelNetwork, left_to_pytorch
 from dqn_runner.learning import transitions
 from dqn_runner.learning.gradient import Autograd, Update
 from dqn_runner.learning.transitions import Networks
-from dqn_runner.learning.values import Values, greedy
+from dqn_runner.learning.values import Values
 from dqn_runner.networks.network import Network
 from dqn_runner.networks.weights import Weights
 from dqn_runner.replay.batch import Batch
+from dqn_runner.system.compiling import bound
 
 
 class KernelValues(Values):
@@ -34,14 +35,23 @@ class KernelValues(Values):
         return self._readout(self._network.outputs(self._prepare(obs)))
 
     def greedy(self, obs: Observations, state: np.ndarray, risk_levels: np.ndarray) -> np.ndarray:
-        """Envs update `obs` in place. So views are made once, as each costs about as much as a small layer."""
+        """Envs update `obs` in place. So views and calls are made once, as each costs as much as a small layer."""
         if obs is not self._obs:
-            x, first = self._prepare(obs), next(iter(obs.values()))
-            self._obs, self._outputs = obs, self._network.blank_outputs(len(first))
-            self._x = x if isinstance(x, np.ndarray) and np.may_share_memory(x, first) else None
-            self._q = q if np.may_share_memory(q := self._readout(self._outputs), self._outputs) else None
-        outputs = self._network.outputs(self._prepare(obs) if self._x is None else self._x, self._outputs)
-        return greedy(self._readout(outputs) if self._q is None else self._q, obs.get(ACTION_MASK))
+            self._bind(obs)
+        self._forward()
+        self._choose()
+        return self._actions
+
+    def _bind(self, obs: Observations) -> None:
+        network, x, first = self._network, self._prepare(obs), next(iter(obs.values()))
+        outputs, actions = network.blank_outputs(len(first)), np.zeros(len(first), np.int64)
+        self._obs, self._actions, mask = obs, actions, obs.get(ACTION_MASK, NO_MASK)
+        self._forward: Callable[[], Any] = lambda: network.outputs(self._prepare(obs), outputs)
+        self._choose: Callable[[], Any] = lambda: best_actions(self._readout(outputs), mask, actions)
+        if isinstance(x, np.ndarray) and np.may_share_memory(x, first):
+            self._forward = network.bind(x, outputs)
+        if np.may_share_memory(q := self._readout(outputs), outputs):
+            self._choose = bound(best_actions, q, mask, actions)
 
 
 class KernelSteps(transitions.Steps):

@@ -44,6 +44,12 @@ def _best(q: np.ndarray, mask: np.ndarray, b: int) -> int:
 
 
 @kernel
+def best_actions(q: np.ndarray, mask: np.ndarray, actions: np.ndarray) -> None:
+    for b in range(len(actions)):
+        actions[b] = _best(q, mask, b)
+
+
+@kernel
 def greedy_targets(
     q_next: np.ndarray,
     choice: np.ndarray,

@@ -1,6 +1,7 @@
 """A network's passes in kernels. A part that they cannot compute stays a PyTorch module, before or after them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from dqn_runner.networks.heads import LinearHead
 from dqn_runner.networks.layers import NoisyLinear
 from dqn_runner.networks.network import Network
 from dqn_runner.networks.weights import Weights
+from dqn_runner.system.compiling import bound
 
 _NO_TAPE, _NOT_WANTED = np.empty(0, np.float32), np.empty((0, 0), np.float32)
 
@@ -58,6 +60,12 @@ class KernelNetwork:
             self._perturbed()[0] if self.stream else self._weights, self._layers, self._unit[0], x, _NO_TAPE, outputs
         )
         return outputs
+
+    def bind(self, x: np.ndarray, outputs: np.ndarray) -> Callable[[], Any]:
+        """`outputs`, on whatever `x` holds at each call."""
+        if self.stream or self._convolves or isinstance(self._unit, memoryview):
+            return partial(self.outputs, x, outputs)
+        return bound(dense.forward, self._weights, self._layers, 1.0, x, _NO_TAPE, outputs)
 
     def forward(self, x: Any) -> tuple[np.ndarray, Any]:
         """The outputs, and all that `backward` needs."""

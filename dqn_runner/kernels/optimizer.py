@@ -5,7 +5,7 @@ from torch import Tensor
 
 from dqn_runner.config.schema import OptimizerConfig
 from dqn_runner.learning.optimizer import Optimizer
-from dqn_runner.system.compiling import helper, long_kernel
+from dqn_runner.system.compiling import bound, helper, long_kernel
 
 f32 = np.float32
 
@@ -13,18 +13,17 @@ f32 = np.float32
 class KernelOptimizer(Optimizer):
     def __init__(self, config: OptimizerConfig, max_norm: float | None, weights: Tensor, gradient: Tensor) -> None:
         super().__init__(config, max_norm, weights, gradient)
-        self._arrays = [each.numpy() for each in (weights, gradient, *self.slots.values())]
+        arrays = [each.numpy() for each in (weights, gradient, *self.slots.values())]
         decays = (0.0, config.weight_decay) if config.name == "adamw" else (config.weight_decay, 0.0)
-        self._kernel, own = {
+        kernel, own = {
             "sgd": (_sgd, [config.momentum]),
             "rmsprop": (_rmsprop, [config.decay, config.eps, config.momentum]),
         }.get(config.name, (_adam, [*config.betas, config.eps, decays[1]]))
-        self._settings = np.array([self.max_norm, decays[0], *own])
-        self._kernel(*np.zeros((len(self._arrays), 1), f32), self._settings, 0.0, 1)  # compiling is part of start-up
+        self._step = bound(kernel, *arrays, np.array([self.max_norm, decays[0], *own]), later=(0.0, 1))
 
     def step(self, step: int) -> float:
         self.updates += 1
-        return self._kernel(*self._arrays, self._settings, self.learning_rate(step), self.updates)
+        return self._step(self.learning_rate(step), self.updates)
 
 
 @helper

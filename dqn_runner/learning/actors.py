@@ -60,7 +60,7 @@ class Actor:
             return self.values.greedy(obs, self.state, self.risk_levels)
         exploring, mask = self.random.nonzero()[0], obs.get(ACTION_MASK)
         if len(exploring) < self.num_envs or self.state.size:
-            actions = self.values.greedy(obs, self.state, self.risk_levels).copy()
+            actions = self.values.greedy(obs, self.state, self.risk_levels)
         else:
             actions = np.empty(self.num_envs, np.int64)
         if count := len(exploring):

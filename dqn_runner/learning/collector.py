@@ -21,15 +21,17 @@ class Collector:
         self.health = health
         self._chosen = False  # the pool holds its next actions
         self._states = actor.state.copy() if actor.state.size else None  # the actor's, from before it chose them
-        self._awaited = False  # an episode has ended, and its env may not have begun the next
+        self._record = memory.recorder(pool.steps, actor.random, self._states)
+        self._awaited: list[int] = []  # envs whose next episode begins a step after the last one ended
 
     def begin_episodes(self, envs: Sequence[int]) -> None:
         """Outside a step, after the pool has started these envs anew. Any actions chosen before are void."""
-        self.memory.add(self.pool.steps)
+        self.memory.recorder(self.pool.steps)()
         if envs and self._chosen:
             self._chosen = False
             if self._states is not None:
                 self.actor.state[:] = self._states
+        self._awaited = [] if envs else self._awaited
         self.actor.begin_episodes(envs)
 
     def choose(self, step: int) -> None:
@@ -50,12 +52,13 @@ class Collector:
             self.choose(step)
         self._chosen, steps = False, self.pool.steps
         self.pool.finish_step()
-        self.memory.add(steps, self.actor.random, self._states)
+        self._record()
         if steps.episodes or self._awaited:
-            self._awaited = bool(steps.episodes)
             for episode in steps.episodes.values():
                 self.health.observe_episode(episode)
-            self.actor.begin_episodes((steps.events & BEGAN).nonzero()[0].tolist())
+            began = [env for env in steps.episodes if steps.events.item(env) & BEGAN]
+            self.actor.begin_episodes(self._awaited + began)
+            self._awaited = [] if began else list(steps.episodes)
         return steps.episodes
 
     def metrics(self, step: int) -> dict[str, float]:
@@ -67,6 +70,7 @@ class Collector:
             "actor": self.actor.state_dict(),
             "memory": self.memory.state_dict(),
             "statistics": self.statistics and self.statistics.state_dict(),
+            "awaited": list(self._awaited),
             "chosen": [self.pool.steps.actions.copy(), self.actor.random.copy(), states] if self._chosen else None,
         }
 
@@ -75,7 +79,8 @@ class Collector:
         self.memory.load_state_dict(state["memory"])
         if self.statistics:
             self.statistics.load_state_dict(state["statistics"])
-        self._chosen, self._awaited = state.get("chosen") is not None, True
+        self._chosen, self._awaited = state.get("chosen") is not None, list(state.get("awaited", ()))
         if self._chosen:
             self.pool.steps.actions[:], self.actor.random[:], states = state["chosen"]
-            self._states = None if states is None else states.copy()
+            if self._states is not None:
+                self._states[:] = states

@@ -149,12 +149,13 @@ class ReplayLearner(Learner):
         self._move_target(before, step)
 
     def _make_updates(self, count: int, step: int) -> None:
-        by_row = self._on_device() if count else ()
+        by_row = self._on_device() if self.frames and count else ()
         for i in range(count):
             if self._priorities and i % MOST_LATE == 0:
                 self._settle()
             batch, keys = self.memory.sample(self.config.batch_size, step, by_row)
-            self._fit_unit(batch)
+            if self.unit:
+                self._fit_unit(batch)
             errors = self._update(batch, step)
             if self.memory.config.prioritized and self._late:
                 self._priorities.append((keys, errors.clone()))  # a graph writes its next errors over these

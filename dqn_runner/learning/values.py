@@ -13,9 +13,6 @@ from dqn_runner.base.stream import to_device
 from dqn_runner.envs.spec import ACTION_MASK, Observations
 from dqn_runner.networks.network import Forward, Network
 
-_FEW = 64  # actions. Among so few, Python has found the best before NumPy has started
-_ALONE = list(np.broadcast_to(np.arange(_FEW)[:, None], (_FEW, 1)))  # each as a batch of one, and read-only
-
 
 class Values(ABC):
     @abstractmethod
@@ -23,6 +20,7 @@ class Values(ABC):
         """`(batch, actions)` values. The recurrent `state` moves on one step, in place."""
 
     def greedy(self, obs: Observations, state: np.ndarray, risk_levels: np.ndarray) -> np.ndarray:
+        """The next call may write over the result."""
         return greedy(self(obs, state, risk_levels), obs.get(ACTION_MASK))
 
 
@@ -58,9 +56,6 @@ class TorchValues(Values):
 
 def greedy(values: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
     """The best allowed action in each row. `mask` is the observation's own, of `(batch, 1, actions)`."""
-    if len(values) == 1 and mask is None and values.size <= _FEW:
-        (row,) = values.tolist()
-        return _ALONE[row.index(max(row))]
     return (values if mask is None else np.where(mask[:, 0], values, -np.inf)).argmax(axis=1)
 
 

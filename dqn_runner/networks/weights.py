@@ -2,6 +2,7 @@
 
 import hashlib
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -52,5 +53,8 @@ def sha256(network: nn.Module) -> str:
 
 
 def all_finite(network: nn.Module) -> bool:
-    with torch.no_grad():  # a sum of finite weights that overflows has diverged too
-        return bool(torch.stack([parameter.sum() for parameter in network.parameters()]).sum().isfinite())
+    """On a CPU, PyTorch would wake its threads, which then spin on cores that the envs need."""
+    parameters = [parameter.detach() for parameter in network.parameters()]
+    if parameters[0].is_cpu:
+        return all(np.isfinite(parameter.numpy()).all() for parameter in parameters)
+    return bool(torch.stack([parameter.sum() for parameter in parameters]).sum().isfinite())

@@ -1,6 +1,7 @@
 """The replay. It reads in one order, whatever the options: sample, window, relabel, n-step returns, gather."""
 
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +10,12 @@ from dqn_runner.config.schema import BufferConfig
 from dqn_runner.envs.spec import Spec
 from dqn_runner.envs.timesteps import BEGAN, ENDED, MOVED, TimeSteps
 from dqn_runner.replay.batch import Batch, Sequences
+from dqn_runner.replay.columns import Sparse
 from dqn_runner.replay.hindsight import Hindsight
 from dqn_runner.replay.samplers import Prioritized, Uniform
-from dqn_runner.replay.store import Store
+from dqn_runner.replay.store import Store, extend
 from dqn_runner.replay.windows import Windows, n_step_returns, read_steps, read_windows
-from dqn_runner.system.compiling import exact_kernel
+from dqn_runner.system.compiling import bound, exact_kernel
 
 _NO_STEPS = np.zeros(0, np.int64)
 _MOST_WAITING = 4096  # changes that the sampler has yet to hear of
@@ -69,39 +71,58 @@ class Replay:
         self.hindsight = hindsight(self.store) if hindsight else None
         self._states = self.store.add_note("state", (state_size,), "float32") if config.recurrent else None
         self._single = not (config.recurrent or hindsight)
-        self._none_random, self._layout = np.zeros(num_envs, bool), np.array(self.layout)
+        rings = self.store.reward, self.store.flags, self.layout.ahead, self.store.size, float(gamma)
+        self._read_steps = bound(read_steps, *rings, later=(_NO_STEPS, *np.zeros((2, 1), np.float32), _NO_STEPS))
         self._changes, self._waiting = np.zeros(_MOST_WAITING + num_envs * (self.layout.ahead + 3), np.int64), 0
 
     @property
     def sampler(self) -> Uniform | Prioritized:
         """It is brought up to date when it is needed: a call at each step would cost a single env too much."""
         if self._waiting:
-            self._sampler.apply(self._changes[: self._waiting])
-            self._waiting = 0
+            self._tell_sampler()
         return self._sampler
+
+    def _tell_sampler(self) -> None:
+        self._sampler.apply(self._changes[: self._waiting])
+        self._waiting = 0
 
     def __len__(self) -> int:
         """The number of windows that can be drawn."""
         return len(self.sampler)
 
-    def add(self, steps: TimeSteps, random: np.ndarray | None = None, states: np.ndarray | None = None) -> None:
-        """Keep one step of every env.
+    def recorder(
+        self, steps: TimeSteps, random: np.ndarray | None = None, states: np.ndarray | None = None
+    ) -> Callable[[], None]:
+        """A call that keeps one step of every env: the one that these arrays hold by then.
 
         `random` says whose action was, and `states` has the recurrent states from before the observations acted on.
         """
         store = self.store
-        store.extend(steps, random if self.config.cut and random is not None else self._none_random)
-        self._waiting = _track(steps.events, store.written, store.age, self._layout, self._changes, self._waiting)
-        if self._waiting > _MOST_WAITING:
-            len(self)
+        arguments, writers = store.arguments(steps, random if self.config.cut else None), store.writers(steps)
+        keep = bound(_extend_and_track, arguments, np.array(self.layout), self._changes, later=(0,))
         if self._states is not None and states is not None:
-            age = store.age[store.left]
-            burn_in_starts = (age > 0) & ((age + self.layout.burn_in) % self.layout.stride == 0)
-            self._states.put(np.where(burn_in_starts, store.left, -1), states.view(np.uint8))
+            writers.append(partial(self._keep_states, self._states, states.view(np.uint8)))
         if self.hindsight:
-            for env in (steps.events & ENDED).nonzero()[0].tolist():
-                last = store.written.item(env) - 1 - bool(steps.events[env] & BEGAN)
-                self.hindsight.end_episode(env, last, steps.episodes.get(env))
+            writers.append(partial(self._end_episodes, self.hindsight, steps))
+
+        def record() -> None:
+            self._waiting = keep(self._waiting)
+            for write in writers:
+                write()
+            if self._waiting > _MOST_WAITING:
+                self._tell_sampler()
+
+        return record
+
+    def _keep_states(self, column: Sparse, states: np.ndarray) -> None:
+        age = self.store.age[self.store.left]
+        burn_in_starts = (age > 0) & ((age + self.layout.burn_in) % self.layout.stride == 0)
+        column.put(np.where(burn_in_starts, self.store.left, -1), states)
+
+    def _end_episodes(self, hindsight: Hindsight, steps: TimeSteps) -> None:
+        for env in (steps.events & ENDED).nonzero()[0].tolist():
+            last = self.store.written.item(env) - 1 - bool(steps.events[env] & BEGAN)
+            hindsight.end_episode(env, last, steps.episodes.get(env))
 
     def sample(self, size: int, step: int, by_row: Collection[str] = ()) -> tuple[Batch[np.ndarray], Keys]:
         """Draw `size` windows. `step` is the run's step, which sets how far priorities are corrected for.
@@ -112,9 +133,7 @@ class Replay:
         starts, weights = self.sampler.draw(self.rng.random(size), step)
         if self._single:
             returns, discounts, ends = np.empty(size, np.float32), np.empty(size, np.float32), np.empty(2 * size, int)
-            read_steps(
-                starts, store.reward, store.flags, layout.ahead, store.size, self.gamma, returns, discounts, ends
-            )
+            self._read_steps(starts, returns, discounts, ends)
             batch = Batch(store.observations(ends, by_row), store.action.take(starts), returns, discounts, weights)
             return batch, Keys(starts, store.written.copy(), _NO_STEPS)
         windows = Windows(*read_windows(starts, store.reward, store.flags, layout.ahead, store.size))
@@ -190,10 +209,10 @@ class Replay:
 
 
 @exact_kernel
-def _track(
-    events: np.ndarray, written: np.ndarray, age: np.ndarray, layout: np.ndarray, changes: np.ndarray, count: int
-) -> int:
-    """Append to `changes` the windows that the store's latest step made readable or unreadable. Returns their count."""
+def _extend_and_track(arguments: tuple[np.ndarray, ...], layout: np.ndarray, changes: np.ndarray, count: int) -> int:
+    """Also append to `changes` the windows that the step makes readable or unreadable. Returns their new count."""
+    extend(*arguments)
+    events, _, _, _, _, _, _, age, written, _, _ = arguments
     length, stride, _, ahead, behind = layout
     size = len(age) // len(written)
     for env, event in enumerate(events):

@@ -8,14 +8,14 @@ from typing import Any, Protocol
 import lz4.block
 import numpy as np
 
-from dqn_runner.system.compiling import exact_kernel
+from dqn_runner.system.compiling import bound, exact_kernel
 
 Saved = Mapping[str, np.ndarray]
 
 
 class Column(Protocol):
-    def put(self, rows: np.ndarray, source: np.ndarray) -> None:
-        """Give each row that is not negative the last bytes of its row of `source`: the newest frame of a stack."""
+    def writer(self, rows: np.ndarray, *sources: np.ndarray) -> Callable[[], None]:
+        """A call that gives `rows[k, i]`, unless negative, the last bytes of `sources[k][i]`: its newest frame."""
 
     def take(self, rows: np.ndarray) -> np.ndarray: ...
 
@@ -31,17 +31,24 @@ class Dense:
         self.values = np.zeros((rows, *shape), dtype)
         self._bytes = self.values.reshape(rows, -1).view(np.uint8)
 
-    def put(self, rows: np.ndarray, source: np.ndarray) -> None:
-        _copy_rows(self._bytes, rows, source)
+    def writer(self, rows: np.ndarray, *sources: np.ndarray) -> Callable[[], None]:
+        return bound(_copy_rows, self._bytes, rows, sources)
 
     def take(self, rows: np.ndarray) -> np.ndarray:
         return self.values.take(rows, axis=0)
 
     def export(self, rows: np.ndarray) -> Saved:
-        return {"values": self.take(rows)}
+        """Screens shrink tenfold in less time than it would take to write them whole."""
+        if self.values.dtype != np.uint8 or self._bytes.shape[1] < Compressed.WORTHWHILE:
+            return {"values": self.take(rows)}
+        return {"lz4": np.frombuffer(lz4.block.compress(self.take(rows), store_size=False), np.uint8)}
 
     def restore(self, rows: np.ndarray, saved: Saved) -> None:
-        self.values[rows] = saved["values"]
+        if "lz4" in saved:
+            plain = lz4.block.decompress(saved["lz4"], len(rows) * self._bytes.shape[1])
+            self._bytes[rows] = np.frombuffer(plain, np.uint8).reshape(len(rows), -1)
+        else:
+            self.values[rows] = saved["values"]
 
 
 class Sparse:
@@ -53,6 +60,13 @@ class Sparse:
         self.shape, self.dtype = shape, np.dtype(dtype)
         self.blobs = np.full(rows, b"", object)
         self._width = prod(shape) * self.dtype.itemsize
+
+    def writer(self, rows: np.ndarray, *sources: np.ndarray) -> Callable[[], None]:
+        def write() -> None:
+            for each, source in zip(rows, sources, strict=True):
+                self.put(each, source)
+
+        return write
 
     def put(self, rows: np.ndarray, source: np.ndarray) -> None:
         for i, row in enumerate(rows.tolist()):
@@ -94,9 +108,10 @@ class Compressed(Sparse):
 
 
 @exact_kernel
-def _copy_rows(column: np.ndarray, rows: np.ndarray, source: np.ndarray) -> None:
-    for i, row in enumerate(rows):
-        if row >= 0:
-            to, newest = column[row], source[i, source.shape[1] - column.shape[1] :]
-            for k in range(len(to)):
-                to[k] = newest[k]
+def _copy_rows(column: np.ndarray, rows: np.ndarray, sources: tuple[np.ndarray, ...]) -> None:
+    for k, source in enumerate(sources):
+        for i, row in enumerate(rows[k]):
+            if row >= 0:
+                to, newest = column[row], source[i, source.shape[1] - column.shape[1] :]
+                for at in range(len(to)):
+                    to[at] = newest[at]

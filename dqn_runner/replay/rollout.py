@@ -1,6 +1,6 @@
 """The last few steps of every env, for agents with no replay: the replay's store and returns, with no drawing."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,8 +8,9 @@ import numpy as np
 from dqn_runner.envs.spec import Spec
 from dqn_runner.envs.timesteps import TimeSteps
 from dqn_runner.replay.batch import Batch
-from dqn_runner.replay.store import Store
+from dqn_runner.replay.store import Store, extend
 from dqn_runner.replay.windows import n_step_returns, read_windows
+from dqn_runner.system.compiling import bound
 
 
 class Rollout:
@@ -18,18 +19,26 @@ class Rollout:
         self.store = Store(spec, num_envs, 3 * length + stack + 1, compressed=False)  # each step may end an episode
         self._length, self._gamma = length, gamma
         self._rows = np.zeros((length, num_envs), np.int64)  # -1 where a vector env spent the step on its reset
-        self._time, self._none_random = 0, np.zeros(num_envs, bool)
+        self._time = 0
 
     @property
     def full(self) -> bool:
         return self._time >= self._length
 
-    def add(self, steps: TimeSteps, random: np.ndarray | None = None, states: np.ndarray | None = None) -> None:
-        """As `Replay.add`. Only a step in which actions were chosen, and so `random` is given, takes time."""
-        self.store.extend(steps, self._none_random)
-        if random is not None:
-            self._rows[self._time] = self.store.left
-            self._time += 1
+    def recorder(
+        self, steps: TimeSteps, random: np.ndarray | None = None, states: np.ndarray | None = None
+    ) -> Callable[[], None]:
+        """As the replay's. Only a step in which actions were chosen, and so `random` is given, takes time."""
+        writers = [bound(extend, *self.store.arguments(steps)), *self.store.writers(steps)]
+
+        def record() -> None:
+            for write in writers:
+                write()
+            if random is not None:
+                self._rows[self._time] = self.store.left
+                self._time += 1
+
+        return record
 
     def take(self, n: int | None = None, by_row: Collection[str] = ()) -> tuple[Batch[np.ndarray], np.ndarray]:
         """Every step with its return, of `n` rewards or else up to the end of the rollout or of its episode.

@@ -5,7 +5,8 @@ T steps takes T + 1 rows, so a step's successor is always the next row. A row's 
 env wrote before it, and never wraps.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -35,12 +36,12 @@ class Store:
         self.notes: dict[str, Sparse] = {}
         self.written = np.zeros(num_envs, np.int64)
         self.reward_range = np.array([np.inf, -np.inf])
-        # Of the latest `extend`, with -1 for none: the row that each env left, and the rows of its new frames.
+        # Of the latest step, with -1 for none: the row that each env left, and those of its `final` and of its `obs`.
         self._touched = np.full((3, num_envs), -1)
-        self.left, self._final_rows, self._obs_rows = self._touched
+        self.left = self._touched[0]
 
     def add_note(self, name: str, shape: tuple[int, ...], dtype: str) -> Sparse:
-        """A column for something that an option knows about a few rows. Only the latest `extend`'s may be set."""
+        """A column for something that an option knows about a few rows. Only the latest step's may be set."""
         self.notes[name] = Sparse(self.num_envs * self.size, shape, dtype)
         return self.notes[name]
 
@@ -57,18 +58,18 @@ class Store:
         """The counts that an env's ring holds, oldest first."""
         return np.arange(max(0, self.written[env] - self.size), self.written[env])
 
-    def extend(self, steps: TimeSteps, random: np.ndarray) -> None:
-        """Keep one step of every env. `random` says whose action no earlier step's return may run through."""
-        _extend(
-            *(steps.events, steps.actions, steps.rewards, random),
-            *(self.action, self.reward, self.flags, self.age, self.written, self.reward_range, self._touched),
-        )
-        for name, column in self.frames.items():
-            column.put(self._obs_rows, steps.obs_bytes[name])
-            if steps.episodes:
-                column.put(self._final_rows, steps.final_bytes[name])
-        for note in self.notes.values():
-            note.clear(self._touched[1:])
+    def arguments(self, steps: TimeSteps, random: np.ndarray | None = None) -> tuple[np.ndarray, ...]:
+        """For `extend`, which keeps a step's numbers. No earlier step's return runs through a `random` action."""
+        step = steps.events, steps.actions, steps.rewards, np.zeros(self.num_envs, bool) if random is None else random
+        return *step, self.action, self.reward, self.flags, self.age, self.written, self.reward_range, self._touched
+
+    def writers(self, steps: TimeSteps) -> list[Callable[[], None]]:
+        """Calls that keep its frames, after `extend`. All is bound once, so that a step runs hardly any Python."""
+        rows = self._touched[1:]
+        frames = [
+            each.writer(rows, steps.final_bytes[name], steps.obs_bytes[name]) for name, each in self.frames.items()
+        ]
+        return frames + [partial(note.clear, rows) for note in self.notes.values()]
 
     def observations(self, rows: np.ndarray, by_row: Collection[str] = ()) -> Observations:
         """What the policy saw at each row: stacks are padded with the episode's first frame.
@@ -119,7 +120,7 @@ class Store:
 
 
 @exact_kernel
-def _extend(
+def extend(
     events: np.ndarray,
     actions: np.ndarray,
     rewards: np.ndarray,

@@ -45,6 +45,24 @@ def read_windows(
 
 
 @exact_kernel
+def _n_step(
+    reward: np.ndarray, flags: np.ndarray, row: int, size: int, n: int, gamma: float
+) -> tuple[float, float, int, int]:
+    """The return from a row of rings of `size`, its discount, its number of steps, and the row where it bootstraps.
+
+    It stops after `n` steps, at the episode's end, and before a random action.
+    """
+    value, discount, m, ring = 0.0, 1.0, 0, row - row % size
+    while m < n and flags[row] != LAST and not (m and flags[row] & RANDOM):
+        value += discount * reward[row]
+        ended = flags[row] & NO_BOOTSTRAP
+        discount, m, row = discount * gamma, m + 1, row + 1 if row + 1 < ring + size else ring
+        if ended:
+            return value, 0.0, m, row
+    return value, discount, m, row
+
+
+@exact_kernel
 def n_step_returns(
     rows: np.ndarray,
     rewards: np.ndarray,
@@ -58,26 +76,19 @@ def n_step_returns(
     """The n-step return from each of the first `length` real steps of each window, window by window.
 
     Returns R = Σ γ^k r, the discount γ^m (0 after a true end), m, and the rows `(2, steps)` where each starts and
-    where it bootstraps. A return stops before a random action.
+    where it bootstraps.
     """
     total = 0
     for real in steps:
         total += min(real, length)
     returns, discounts = np.empty(total, np.float32), np.empty(total, np.float32)
     spans, ends = np.empty(total, np.int64), np.empty((2, total), np.int64)
-    i = 0
+    flags, i = (terminal * NO_BOOTSTRAP | random * RANDOM).astype(np.uint8), 0
     for b in range(len(steps)):
         for t in range(min(steps[b], length)):
-            value, discount, m = 0.0, 1.0, 0
-            while m < n and t + m < steps[b] and not (m and random[b, t + m]):
-                value += discount * rewards[b, t + m]
-                discount *= gamma
-                m += 1
-                if terminal[b, t + m - 1]:
-                    discount = 0.0
-                    break
-            returns[i], discounts[i], spans[i] = value, discount, m
-            ends[0, i], ends[1, i] = rows[b, t], rows[b, t + m]
+            most = min(n, steps[b] - t)
+            returns[i], discounts[i], spans[i], _ = _n_step(rewards[b], flags[b], t, rewards.shape[1], most, gamma)
+            ends[0, i], ends[1, i] = rows[b, t], rows[b, t + spans[i]]
             i += 1
     return returns, discounts, spans, ends
 
@@ -96,19 +107,17 @@ def stack_rows(rows: np.ndarray, age: np.ndarray, stack: int, size: int) -> np.n
 
 @exact_kernel
 def read_steps(
-    starts: np.ndarray,
     reward: np.ndarray,
     flags: np.ndarray,
     n: int,
     size: int,
     gamma: float,
+    starts: np.ndarray,
     returns: np.ndarray,
     discounts: np.ndarray,
     ends: np.ndarray,
 ) -> None:
-    """`read_windows` and `n_step_returns` in one call, which spares Python the arrays between them. `ends` is flat."""
-    rows, rewards, terminal, random, steps = read_windows(starts, reward, flags, n, size)
-    found = n_step_returns(rows, rewards, terminal, random, steps, 1, n, gamma)
-    for b in range(len(starts)):
-        returns[b], discounts[b] = found[0][b], found[1][b]
-        ends[b], ends[len(starts) + b] = found[3][0, b], found[3][1, b]
+    """The returns of single steps that nothing relabels, straight from the store. `ends` is flat."""
+    for b, start in enumerate(starts):
+        returns[b], discounts[b], _, ends[len(starts) + b] = _n_step(reward, flags, start, size, n, gamma)
+        ends[b] = start

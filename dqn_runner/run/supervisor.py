@@ -134,12 +134,12 @@ class Supervisor:
         ):
             if stop.signal:
                 raise Interrupted(stop.signal)
-            before, started = trainer.step, time.monotonic()
+            before, updates, started = trainer.step, trainer.updates, time.monotonic()
             due = [before - before % every + every for every, _ in self._tasks.values() if every]
             until = min(config.total_steps, before + 1 + int(rate * SLICE_SECONDS), *due)
             # Where slices fall depends on the clock, and what a callback sees of the run must not.
             self._record(trainer.advance(until, stop, each_episode=self._callbacks.read_metrics))
-            if not all_finite(trainer.network):
+            if trainer.updates > updates and not all_finite(trainer.network):
                 raise self._diverged("The weights")
             elapsed = max(time.monotonic() - started, 1e-6)
             self._seconds += elapsed

@@ -19,7 +19,7 @@ from dqn_runner.errors import InputError
 from dqn_runner.storage.files import as_json, replacing
 from dqn_runner.storage.locks import holding, is_held
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 """Of the folder's layout, `summary.json`, `metrics.jsonl` and `timing.jsonl`."""
 
 

@@ -13,7 +13,7 @@ import numba
 from llvmlite import binding
 
 PACKAGE = Path(__file__).parents[1]
-_SOURCES = ("kernels/*.py", "replay/*.py", "system/compiling.py")
+_SOURCES = ("kernels/*.py", "replay/*.py", "envs/timesteps.py", "envs/vector/books.py", "system/compiling.py")
 
 # Sums may be reordered and fused, but NaN and infinity keep their meaning.
 _OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "arcp", "nsz"}, "error_model": "numpy"}
@@ -75,3 +75,11 @@ def cache_folder() -> Path | None:
                 tempfile.TemporaryFile(dir=folder).close()
                 return folder
     return None
+
+
+def bound(kernel: Any, *arguments: Any, later: tuple[Any, ...] = ()) -> Callable[..., Any]:
+    """A kernel with its first arguments given, for a call at every step. `later` has examples of the others.
+
+    It is compiled for their types now, so no call looks them up, or checks them.
+    """
+    return partial(kernel.compile(tuple(map(numba.typeof, (*arguments, *later)))), *arguments)

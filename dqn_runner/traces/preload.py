@@ -53,15 +53,15 @@ def preload(config: Config, spec: Spec, replay: Replay) -> str:
 
 def add_episode(replay: Replay, steps: TimeSteps, env: int, played: Played) -> None:
     """Play it into one env's ring, while the others rest."""
-    slot = Slot(steps, env)
+    slot, record = Slot(steps, env), replay.recorder(steps)
     slot.begin(played.frames[0])
-    replay.add(steps)
+    record()
     for t, (action, reward, terminal) in enumerate(
         zip(played.actions, played.rewards, played.terminals, strict=True), 1
     ):
         over = t == len(played.actions)
         steps.actions[env], steps.episodes = action, {env: played.episode} if over else {}
         (slot.end if over else slot.move)(played.frames[t], reward, terminal)
-        replay.add(steps)
+        record()
     slot.rest()
     steps.episodes = {}

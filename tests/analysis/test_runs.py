@@ -68,7 +68,7 @@ def test_a_damaged_run_is_skipped_by_name(write_run, report, name, content):
     [
         (["nowhere"], "nowhere does not exist"),
         (["empty"], "No runs to report in empty"),
-        (["runs/1"], "has format 2"),
+        (["runs/1"], "has format 99"),
         (["runs/0", "--metric", "episode_retrun"], "Did you mean episode_return?"),
         (["runs/0", "--metric", "status"], "no run has a number"),
     ],

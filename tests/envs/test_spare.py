@@ -54,7 +54,7 @@ def play(ahead, **changes):
         waited += len(Drawn.resets)
         Drawn.resets.clear()
         if ahead:
-            pool._envs.reset_ahead()
+            pool._envs.reset_ahead(10**9)
         turns += [turn] * bool(Drawn.resets)
     seen.append(pool.state_dict())
     pool.close()

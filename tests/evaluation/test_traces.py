@@ -182,13 +182,13 @@ def test_a_recording_fills_the_replay_as_live_play_would(saved_run, dqn_eval, tm
     config = compose([*env, "buffer.capacity=2000", "buffer.n_step=1"])
     pool = EnvPool(config.env, 1, derive_seed(0, "dqn-eval"))
     live = empty_replay(config, pool.spec)
-    live.add(pool.steps)
+    live.recorder(pool.steps)()
     for action in map(pool.codec.action_index, np.load(tmp_path / "episode_000000.npz")["actions"]):
-        live.add(pool.step([action]))
+        live.recorder(pool.step([action]))()
     if report["capped"]:
         assert live.store.flags.any(), "no life was lost"
         assert report["atari"] == {"sticky": 0.25, "noop_max": 30}
-        live.add(arrays(live.store, cut_off=[0]))
+        live.recorder(arrays(live.store, cut_off=[0]))()
 
     assert len(replay) == len(live) == report["lengths"][0]
     np.testing.assert_equal(tuple(replay.sample(200, 0)[0]), tuple(live.sample(200, 0)[0]))

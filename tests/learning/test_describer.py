@@ -8,7 +8,7 @@ from step_tools import Step, arrays
 
 from dqn_runner.envs.spec import Episode, Field, Spec
 from dqn_runner.learning.describer import LearnedDescriber
-from dqn_runner.replay.store import Store
+from dqn_runner.replay.store import Store, extend
 
 SPEC = Spec((Field("held", "categorical", (1,), "int64", sizes=(4,)), Field("mission", "text", (5,), "int32")), (2,))
 MISSIONS = np.array([[11, 12, 21, 31, 0], [11, 12, 21, 32, 0], [11, 12, 22, 0, 0], [11, 12, 22, 32, 33]], np.int32)
@@ -29,8 +29,10 @@ def describer(build):
 def finish(describer, held, asked, success, truncated=False):
     store, frame = Store(SPEC, 1, 4, False), {"held": np.array([held]), "mission": MISSIONS[asked]}
     episode = Episode(0, 1, truncated, {"is_success": float(success)}, None, "the env's own answer")
-    store.extend(arrays(store, begins={0: frame}), np.zeros(1, bool))
-    store.extend(arrays(store, moves={0: (0, Step(frame, success, not truncated, episode))}), np.zeros(1, bool))
+    for events in ({"begins": {0: frame}}, {"moves": {0: (0, Step(frame, success, not truncated, episode))}}):
+        extend(*store.arguments(steps := arrays(store, **events)))
+        for write in store.writers(steps):
+            write()
     return describer.describe(store, 0, 1, Guarded(*episode))
 
 

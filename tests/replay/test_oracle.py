@@ -166,7 +166,7 @@ class World:
 
     def add(self, *choices, **events):
         for replay in (self.replay, self.twin):
-            replay.add(arrays(replay.store, **events), *choices)
+            replay.recorder(arrays(replay.store, **events), *choices)()
 
     def track(self):
         self.priorities = {window: self.priorities.get(window, self.largest) for window in self.oracle.drawable()}

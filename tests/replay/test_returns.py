@@ -82,7 +82,7 @@ def test_each_stack_is_what_the_policy_saw(build, buffer):
 def test_a_rollout_bootstraps_at_its_own_end_and_at_time_limits():
     """Three envs: one goes on, one is truncated after its first step, and one terminates after its second."""
     rollout = Rollout(numbers_spec("x"), 3, 3, 0.5)
-    rollout.add(arrays(rollout.store, begins={env: frame(x=100 * env) for env in range(3)}))
+    rollout.recorder(arrays(rollout.store, begins={env: frame(x=100 * env) for env in range(3)}))()
     for _ in range(4):  # enough to wrap its rings
         for t in (1, 2, 3):
             assert not rollout.full
@@ -90,7 +90,7 @@ def test_a_rollout_bootstraps_at_its_own_end_and_at_time_limits():
             for env in range(3):
                 ending = (Episode(0, t, env == 1, {}), frame(x=100 * env + 50)) if t == env else ()
                 moves[env] = 0, Step(frame(x=100 * env + t % 3), 2**t, t == env == 2, *ending)
-            rollout.add(arrays(rollout.store, moves=moves), np.zeros(3, bool))
+            rollout.recorder(arrays(rollout.store, moves=moves), np.zeros(3, bool))()
         assert rollout.full
         batch, continues = rollout.take()
         assert continues.T.tolist() == [[1, 1, 0], [0, 1, 0], [1, 0, 0]]

@@ -3,12 +3,13 @@
 import itertools
 import json
 from contextlib import ExitStack, closing
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
 import pytest
 from envs_for_tests import OBSERVATIONS, Spaces, assert_same, env_config
-from gymnasium.vector import SyncVectorEnv
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from run_tools import TEXTBOOK, advance, assert_resumes_exactly, compose, resume, run, series, settings, stopped
 from step_tools import step_each
 from toy_envs import Corridor, Everything
@@ -255,6 +256,24 @@ def test_evaluation_sees_the_statistics_that_training_kept(tmp_path):
     assert policy.make_env().reset(seed=0)[0][:2] == pytest.approx(-mean[:2] / np.sqrt(variance[:2]), rel=1e-4)
 
 
+def test_evaluation_sees_the_statistics_of_a_sync_vector_envs_own_wrappers(tmp_path):
+    function = side_by_side(lambda: gym.wrappers.NormalizeObservation(gym.make("CartPole-v1")), "SameStep")
+    train_on(function, tmp_path, *SHORT, "num_envs=2")
+    policy = load_policy(tmp_path, env=function)
+    ((mean, variance, count),) = policy.wrapper_states.values()
+    raw, _ = gym.make("CartPole-v1").reset(seed=0)
+    assert count > 36
+    assert policy.make_env().reset(seed=0)[0] == pytest.approx((raw - mean) / np.sqrt(variance + 1e-8), rel=1e-4)
+
+
+def test_an_async_vector_env_trains_as_a_sync_one_does(tmp_path):
+    options = *SHORT, "num_envs=2 buffer=her env.action_mask=true network=small_cnn eval.every=0"
+    envs = [partial(Everything, True)] * 2
+    functions = {"sync": lambda: SyncVectorEnv(envs), "async": lambda: AsyncVectorEnv(envs)}
+    found = [train_on(function, tmp_path / name, *options) for name, function in functions.items()]
+    assert len({(each["weights_sha256"], each["eval_return_mean"]) for each in found}) == 1
+
+
 def test_atari_scores_are_unclipped_and_lives_are_lost():
     cfg = env_config("ALE/SpaceInvaders-v5", vectorized=True, life_loss=True, clip_rewards=True, frame_stack=4)
     with closing(open_pool(cfg, 1, 0)) as pool:
@@ -274,7 +293,7 @@ def test_a_function_gets_num_envs_or_sets_it(tmp_path):
     assert load_policy(tmp_path / "fixed").config.num_envs == 5
     with pytest.raises(InputError, match="Set num_envs=5"):
         train_on(lambda: Tracks(5), tmp_path / "other", *SHORT, "num_envs=4")
-    normalised = side_by_side(lambda: gym.wrappers.NormalizeObservation(gym.make("CartPole-v1")), "NextStep")
+    normalised = side_by_side(lambda: gym.wrappers.NormalizeReward(gym.make("CartPole-v1")), "NextStep")
     with pytest.raises(InputError, match="Wrap the vector env instead"):
         train_on(normalised, tmp_path / "other", *SHORT)
 

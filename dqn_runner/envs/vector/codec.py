@@ -19,7 +19,7 @@ class BatchCodec:
 
     def actions(self, indices: np.ndarray) -> Any:
         """As the env takes them."""
-        return map_leaves(lambda table: table[indices], self._table)
+        return row_of(self._table, indices)
 
     def encode(self, obs: Any, info: Info, last: np.ndarray, envs: Any = slice(None)) -> Frame:
         """The frames of `envs`. They may be the env's own arrays. `last` says which need no action mask.

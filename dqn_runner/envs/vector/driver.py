@@ -91,8 +91,8 @@ def final_obs_of(info: Info, env: int) -> Any:
     return as_arrays(final[env] if isinstance(final, list) else row_of(final, env))
 
 
-def row_of(batch: Any, env: int) -> Any:
-    return map_leaves(lambda leaf: leaf[env], batch)
+def row_of(batch: Any, env: int | np.ndarray) -> Any:
+    return batch[env] if type(batch) is np.ndarray else map_leaves(lambda leaf: leaf[env], batch)
 
 
 def map_leaves(function: Any, value: Any) -> Any:

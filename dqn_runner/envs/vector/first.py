@@ -5,10 +5,10 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, VectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array
 
-from dqn_runner.envs.layers import chain
+from dqn_runner.envs.layers import chain, single_layers
 from dqn_runner.envs.spec import ACTION_MASK
 from dqn_runner.envs.vector.driver import (
     Driver,
@@ -69,10 +69,8 @@ class FirstEnv(gym.Env):
         return partial(self._call, found) if callable(found) else found
 
     def _find(self, name: str) -> Any:
-        layers = chain(self.vector_env)
-        if isinstance(base := layers[-1], SyncVectorEnv):
-            layers += chain(base.envs[0])
-        elif isinstance(base, gym.vector.AsyncVectorEnv) and base.call("has_wrapper_attr", name)[0]:
+        layers = [*chain(self.vector_env), *single_layers(self)[1:]]
+        if isinstance(base := self.vector_env.unwrapped, AsyncVectorEnv) and base.call("has_wrapper_attr", name)[0]:
             return lambda *arguments: base.call(name, *arguments)[0]
         return next((getattr(layer, name) for layer in layers if hasattr(layer, name)), None)
 

@@ -6,9 +6,10 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv, VectorWrapper
+from gymnasium.vector import AsyncVectorEnv, VectorEnv, VectorWrapper
 
 from dqn_runner.config.schema import EnvConfig
+from dqn_runner.envs.layers import chain, inner_envs
 from dqn_runner.errors import InputError
 
 _NO_LIMIT = 2**31 - 1
@@ -33,14 +34,21 @@ def make_vector(spec: EnvSpec, cfg: EnvConfig, num_envs: int, kwargs: dict[str, 
     env = create(num_envs, **kwargs) if cfg.given else gym.make_vec(spec, num_envs, "vector_entry_point", **kwargs)
     if not isinstance(env, VectorEnv):
         raise InputError(f"{cfg.id} gave {type(env).__name__}, and env.vectorized needs a gymnasium.vector.VectorEnv.")
-    base = env.unwrapped
-    if isinstance(base, SyncVectorEnv | AsyncVectorEnv) and any(base.call("has_wrapper_attr", "update_running_mean")):
+    if fault := _inner_statistics(env):
         env.close()
         raise InputError(
-            f"Each env of {cfg.id} keeps running statistics of its own, which evaluation could not share. Wrap the "
-            "vector env instead, in gymnasium.wrappers.vector.NormalizeObservation or NormalizeReward."
+            f"Each env of {cfg.id} {fault}. Wrap the vector env instead, in the wrapper of that name from "
+            "gymnasium.wrappers.vector."
         )
     return LostLives(env) if atari else env
+
+
+def _inner_statistics(env: VectorEnv) -> str | None:
+    if any(isinstance(layer, gym.wrappers.NormalizeReward) for inner in inner_envs(env) for layer in chain(inner)):
+        return "is wrapped in NormalizeReward, which would reach the scores"
+    if isinstance(base := env.unwrapped, AsyncVectorEnv) and any(base.call("has_wrapper_attr", "update_running_mean")):
+        return "is wrapped in NormalizeObservation or NormalizeReward, whose statistics stay in its own process"
+    return None
 
 
 def _atari_arguments(cfg: EnvConfig, kwargs: dict[str, Any]) -> dict[str, Any]:

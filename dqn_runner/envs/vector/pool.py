@@ -17,7 +17,8 @@ from dqn_runner.envs.make import TRAIN_WRAPPERS_CHANGE, Recipe
 from dqn_runner.envs.recorded import CHECK_EVERY, CHECK_FIRST
 from dqn_runner.envs.scores import Scores
 from dqn_runner.envs.spec import Episode, Frame
-from dqn_runner.envs.timesteps import BEGAN, ENDED, MOVED, TERMINAL, TimeSteps, fill_stacks, push_frames
+from dqn_runner.envs.timesteps import BEGAN, ENDED, TimeSteps, fill_stacks, push_frames
+from dqn_runner.envs.vector.books import Books
 from dqn_runner.envs.vector.codec import BatchCodec
 from dqn_runner.envs.vector.driver import Driver, Info, as_arrays, final_info_of, final_obs_of, info_of
 from dqn_runner.envs.vector.first import FirstEnv
@@ -75,7 +76,13 @@ class VectorPool(Pool):
         if self._recipe.training:
             if self._layers.whole and self._history.steps % MARK_EVERY == 0:
                 with self._naming_the_env():
-                    self._history.mark({"layers": self._layers.state_dict(), "stream": self._stream(), **self._books()})
+                    self._history.mark(
+                        {
+                            "layers": self._layers.state_dict(),
+                            "stream": self._stream(),
+                            "books": self._books.state_dict(),
+                        }
+                    )
             self._history.add(self.steps.actions)
         self._advance(self.steps.actions)
 
@@ -114,10 +121,9 @@ class VectorPool(Pool):
     def _begin(self, seed: int, carried: list[Any] | None) -> None:
         steps, count = self.steps, self.num_envs
         self._history = Record(self._cfg.id, count, self.spec.num_actions, seed, carried)
-        self._lengths, self._sums = np.zeros(count, np.int64), np.zeros((2, count))  # the task's and the env's own
-        self._resetting = np.zeros(count, bool)  # with `NextStep`: its next step is a reset
+        self._books = Books(steps, self._driver.mode, self._cfg.clip_rewards)
         obs, self._info = self._driver.reset(seed)
-        push_frames(steps.obs, self._batches.encode(obs, self._info, self._resetting))
+        push_frames(steps.obs, self._batches.encode(obs, self._info, self._books.ended))
         fill_stacks(steps.obs, np.arange(count))
         self._bounds.check(obs)
         steps.events[:], steps.episodes = BEGAN, {}
@@ -130,81 +136,62 @@ class VectorPool(Pool):
             raise self._failure(error) from error
 
     def _take_step(self, actions: np.ndarray) -> None:
-        steps, driver, began = self.steps, self._driver, self._resetting
+        steps, driver, books = self.steps, self._driver, self._books
         obs, rewards, terminated, truncated, info = driver.step(self._batches.actions(actions))
-        moved, self._info = ~began, info
-        ended = (terminated | truncated) & moved
+        task = self._heard(self._task, rewards)
+        own, over, self._info = self._heard(self._bare, task), terminated | truncated, info
         if not driver.declares_mode:
-            self._check_next_step(rewards, terminated | truncated, info)
-        self._count(rewards, moved)
-        if self._cfg.life_loss and "life_lost" in info:
-            steps.events[:] = TERMINAL * (moved & (terminated | driver.column("life_lost", info["life_lost"], bool)))
-        else:
-            steps.events[:] = TERMINAL * (moved & terminated)
-        steps.events |= moved.view(np.uint8) * np.uint8(MOVED)
+            self._check_next_step(own, over, info)
+        lost = self._cfg.life_loss and "life_lost" in info
+        terminal = terminated | driver.column("life_lost", info["life_lost"], bool) if lost else terminated
+        books.enter((rewards, task, own), terminal, over)
 
+        # With `SameStep`, an env that has ended shows its next episode, which needs a mask like any other.
         same_step = driver.mode is AutoresetMode.SAME_STEP
-        frames = self._batches.encode(obs, info, began if same_step else ended)
+        frames = self._batches.encode(obs, info, books.resetting if same_step else books.ended)
         push_frames(steps.obs, frames)
         if self._turns <= CHECK_FIRST or self._turns % CHECK_EVERY == 0:
-            self._check(obs, frames, ended)
+            self._check(obs, frames)
         steps.episodes = {}
-        if driver.mode is AutoresetMode.NEXT_STEP:
-            self._resetting = ended
-        if len(over := ended.nonzero()[0]):
-            self._end(over, terminated, info, same_step)
+        if books.any_ended:
+            ended = books.ended.nonzero()[0]
+            for env in ended.tolist():
+                self._end(env, terminated[env], info, same_step)
             if driver.mode is AutoresetMode.DISABLED:
-                for name, first in self._batches.encode(*driver.reset_some(ended), ~ended, over).items():
-                    steps.obs[name][over, -1] = first
-            if driver.mode is not AutoresetMode.NEXT_STEP:
-                began = ended
-        if len(new := began.nonzero()[0]):
-            steps.events[new] |= BEGAN
-            fill_stacks(steps.obs, new)
+                for name, first in self._batches.encode(*driver.reset_some(books.ended), ~books.ended, ended).items():
+                    steps.obs[name][ended, -1] = first
+        if books.any_began:
+            fill_stacks(steps.obs, books.began)
 
-    def _count(self, rewards: np.ndarray, moved: np.ndarray) -> None:
-        rewards = np.where(moved, rewards, 0.0)
-        if not np.isfinite(rewards).all():
-            env = int(np.isfinite(rewards).argmin())
-            raise RunError(f"In its env {env}: The reward is {rewards[env]}.")
-        self.steps.rewards[:] = rewards.clip(-1, 1) if self._cfg.clip_rewards else rewards
-        self._lengths += moved
-        self._sums[0] += rewards if self._task is None else self._heard(self._task, moved)
-        if self._bare is not None:
-            self._sums[1] += self._heard(self._bare, moved)
+    def _heard(self, listener: _Listener | None, outer: np.ndarray) -> np.ndarray:
+        return outer if listener is None else self._driver.column("reward", listener.rewards, float)
 
-    def _heard(self, listener: _Listener, moved: np.ndarray) -> np.ndarray:
-        return np.where(moved, self._driver.column("reward", listener.rewards, float), 0.0)
-
-    def _end(self, envs: np.ndarray, terminated: np.ndarray, info: Info, same_step: bool) -> None:
-        steps = self.steps
-        steps.events[envs] |= ENDED
-        for env in envs.tolist():
-            own = final_info_of(info, env) if same_step else info_of(info, env)
-            last = self.codec.encode(final_obs_of(info, env), own, True) if same_step else self.frame(env)
-            for name, frame in last.items():
-                steps.final[name][env] = frame
-            steps.episodes[env] = self._episode(env, not terminated[env], own)
-        self._lengths[envs], self._sums[:, envs] = 0, 0
+    def _end(self, env: int, terminated: bool, info: Info, same_step: bool) -> None:
+        steps, own = self.steps, final_info_of(info, env) if same_step else info_of(info, env)
+        last = self.codec.encode(final_obs_of(info, env), own, True) if same_step else None
+        for name, final in steps.final.items():
+            final[env] = steps.obs[name][env, -1] if last is None else last[name]
+        steps.episodes[env] = self._episode(env, not terminated, own)
 
     def _episode(self, env: int, truncated: bool, info: Info) -> Episode:
-        score, raw = self._sums[:, env].tolist()
-        return self._scores.episode(score, raw if self._bare else None, self._lengths.item(env), truncated, info)
+        sums, length = self._books.sums, self._books.lengths.item(env)
+        return self._scores.episode(
+            sums.item(0, env), sums.item(1, env) if self._bare else None, length, truncated, info
+        )
 
-    def _check(self, obs: Any, frames: Frame, ended: np.ndarray) -> None:
+    def _check(self, obs: Any, frames: Frame) -> None:
         self._bounds.check(obs, self._turns <= CHECK_FIRST)
         if self._turns == CHECK_FIRST // 4:
             self._bounds.note_dim_pixels()
         if self._task:
-            unaided = self._batches.encode(as_arrays(self._task.obs), self._info, ended | True)
+            unaided = self._batches.encode(as_arrays(self._task.obs), self._info, np.ones(self.num_envs, bool))
             if not all(np.array_equal(unaided[name], value) for name, value in frames.items()):
                 raise InputError(TRAIN_WRAPPERS_CHANGE.format("observations"))
 
     def _check_next_step(self, rewards: np.ndarray, ended: np.ndarray, info: Info) -> None:
         """An env that declares no mode is taken to have Gymnasium's default, until it shows otherwise."""
-        listener = self._bare or self._task
-        paid = self._heard(listener, self._resetting) if listener else rewards * self._resetting
-        if "final_obs" in info or "final_observation" in info or paid.any() or (ended & self._resetting).any():
+        resetting = self._books.resetting
+        if "final_obs" in info or "final_observation" in info or rewards[resetting].any() or ended[resetting].any():
             raise InputError(
                 "It declares no autoreset mode, and does not spend the step after an end on its reset, as NextStep "
                 "has it. Set its metadata['autoreset_mode'] to the gymnasium.vector.AutoresetMode that it follows."
@@ -230,12 +217,13 @@ class VectorPool(Pool):
     def _stream(self) -> dict[str, Any]:
         return self._stack.top.unwrapped.np_random.bit_generator.state
 
-    def _books(self) -> dict[str, Any]:
-        return {"lengths": self._lengths.copy(), "sums": self._sums.copy(), "resetting": self._resetting.copy()}
-
     def _record(self) -> dict[str, Any]:
         with self._naming_the_env():
-            now = {"layers": self._layers.state_dict(), "reward_changed": self._scores.changed, **self._books()}
+            now = {
+                "layers": self._layers.state_dict(),
+                "reward_changed": self._scores.changed,
+                "books": self._books.state_dict(),
+            }
         return {"history": self._history.state_dict(), **now}
 
     def _restore(self, state: Mapping[str, Any], progress: Progress) -> None:
@@ -245,7 +233,7 @@ class VectorPool(Pool):
             self._history, self.steps.events[:] = history, 0
         else:
             self._start_from(derive_seed(history.seed, "lost", history.steps), saved["layers"])
-            self.steps.events[~saved["resetting"]] |= ENDED
+            self.steps.events[~saved["books"]["resetting"]] |= ENDED
         self._scores.changed = saved["reward_changed"]
 
     def _follow(self, history: Record, route: Route, progress: Progress) -> bool:
@@ -256,7 +244,7 @@ class VectorPool(Pool):
                 with self._naming_the_env():
                     self._stack.top.unwrapped.np_random.bit_generator.state = mark["stream"]
                     self._layers.load_state_dict(mark["layers"])
-                self._lengths, self._sums, self._resetting = (mark[name].copy() for name in self._books())
+                self._books.load_state_dict(mark["books"])
                 self._turns = mark["steps"]
             for done, actions in enumerate(route.actions):
                 if done % 16 == 0:
@@ -268,4 +256,6 @@ class VectorPool(Pool):
 
     def _is_at(self, state: Mapping[str, Any]) -> bool:
         same_frames = all(np.array_equal(obs[:, -1], state["obs"][name][:, -1]) for name, obs in self.obs.items())
-        return same_frames and all(np.array_equal(value, state["envs"][name]) for name, value in self._books().items())
+        return same_frames and all(
+            np.array_equal(value, state["envs"]["books"][name]) for name, value in self._books.state_dict().items()
+        )
