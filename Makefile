@@ -25,7 +25,7 @@ test-versions: test-oldest test-newest
 
 test-oldest test-newest: test-%: .venv/.uv
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv/$*
-	$(BIN)/uv pip install --quiet --python .venv/$* --upgrade --resolution $(RESOLUTION_$*) --editable . --group core-tests
+	$(BIN)/uv pip install --quiet --python .venv/$* --exact --upgrade --resolution $(RESOLUTION_$*) --editable . --group core-tests
 	.venv/$*/bin/pytest --numprocesses 2 --dist worksteal $(CORE_TESTS) $(ARGS)
 
 lint: .venv/.dev

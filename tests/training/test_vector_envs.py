@@ -132,6 +132,7 @@ def test_every_agent_and_buffer_obeys_masks_and_resumes_exactly(tmp_path, mode, 
     "options",
     [
         *(f"{TRACKS} {kind}" for kind in KINDS[::3]),
+        "env.check_bounds=false "  # Gymnasium 1.1 keeps the bounds from before normalising
         "env.vectorized=true num_envs=4 env.wrappers=[{_target_:gymnasium.wrappers.vector.NormalizeObservation},"
         "{_target_:gymnasium.wrappers.vector.NormalizeReward}]",
         "env=breakout env.id=ALE/Breakout-v5 env.vectorized=true num_envs=2 network=small_cnn env.max_episode_steps=9",
@@ -324,7 +325,7 @@ def test_a_fault_names_the_env_and_the_step(fault, message):
 @pytest.mark.parametrize(
     ("options", "reason"),
     [
-        ("env.id=Taxi-v4 env.vectorized=true", "has no vector_entry_point"),
+        ("env.id=Acrobot-v1 env.vectorized=true", "has no vector_entry_point"),
         (f"{TRACKS} env.parallel=true", "Set env.parallel=false"),
         (f"{TRACKS} env.max_episode_steps=5", "takes no max_episode_steps"),
         (f"{TRACKS} env.kwargs.num_envs=5", "the run's num_envs"),
