@@ -9,7 +9,7 @@ RESOLUTION_oldest := lowest-direct
 RESOLUTION_newest := highest
 CORE_TESTS := $(addprefix tests/,agents config formats kernels learning networks replay storage training)
 
-.PHONY: run test test-quick test-versions test-oldest test-newest lint bench gpu-check results
+.PHONY: run test test-quick test-versions test-oldest test-newest lint bench gpu-check gpu-venv results
 
 run: .venv/.run
 	$(BIN)/dqn-run $(ARGS)
@@ -39,7 +39,7 @@ bench: .venv/.bench .venv/.rejax .venv/$(RELEASE)
 # It runs in $(PYTHON)'s own environment if that has all it needs, and otherwise in one laid over it.
 gpu-check:
 	@python=$(PYTHON); $$python -c 'import dqn_runner.conf, stable_baselines3, xdist' 2>/dev/null \
-		|| { $(MAKE) .venv/gpu/.made && python=.venv/gpu/bin/python; } \
+		|| { $(MAKE) gpu-venv && python=.venv/gpu/bin/python; } \
 	&& $$python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("PyTorch sees no CUDA device.")' \
 	&& { $$python -m pytest --numprocesses auto --maxprocesses 8 tests/training/test_cuda.py -k 'not pretended'; \
 		tests=$$?; $$python -m benchmarks.gpu && exit $$tests; }
@@ -70,12 +70,11 @@ $(BIN)/python:
 	mv $@/conf $@/dqn_runner/conf
 
 # It sees $(PYTHON)'s packages, so a PyTorch that is there is neither replaced nor fetched again.
-.venv/gpu/.made: pyproject.toml
-	$(PYTHON) -m venv .venv/gpu
+gpu-venv:
+	$(PYTHON) -m venv --clear .venv/gpu
 	$(PYTHON) -c 'import site; print(*site.getsitepackages(), site.getusersitepackages(), sep="\n")' \
 		> "$$(.venv/gpu/bin/python -c 'import site; print(site.getsitepackages()[0])')/outer.pth"
 	.venv/gpu/bin/python -m pip install --quiet --editable . stable-baselines3 pytest-xdist
-	touch $@
 
 # Gymnax asks for an older JAX and Gymnasium than it needs, so Rejax has an environment of its own.
 .venv/.rejax: | $(BIN)/python
