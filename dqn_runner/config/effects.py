@@ -60,8 +60,6 @@ def _idle(config: Config) -> Iterator[Rule]:
         yield _EPSILON, "with exploration=noisy, which has no epsilon"
     if exploration.name == "ladder":
         yield _EPSILON[1:], "with exploration=ladder, where each env keeps its epsilon"
-    if config.env.vectorized:
-        yield ("env.episodic",), "with a vector env, whose episodes cannot be replayed one by one"
     if exploration.name == "constant":
         yield ("exploration.steps", "exploration.fraction"), "with exploration=constant"
     if exploration.name == "piecewise" and not follows_epsilon_keys(config):

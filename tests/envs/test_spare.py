@@ -1,5 +1,6 @@
 """Resets that a worker makes ahead."""
 
+from contextlib import closing
 from typing import ClassVar
 
 import gymnasium as gym
@@ -81,3 +82,18 @@ def test_an_env_that_a_second_instance_may_disturb_is_reset_in_its_turn(changes)
     (plain, waited_before, _), (seen, waited, _) = play(False, **changes), play(True, **changes)
     assert_same(seen, plain)
     assert waited == waited_before
+
+
+@pytest.mark.parametrize("env_id", ["ALE/Qbert-v5", "VizdoomBasic-v1", "MiniGrid-DoorKey-5x5-v0"])
+def test_the_bundled_families_play_the_same_with_a_spare(env_id):
+    seen = []
+    for ahead in (False, True):
+        with closing(EnvPool(env_config(env_id, max_episode_steps=40), 1, 0)) as pool:
+            instances, seen = set(), [*seen, []]
+            for turn in range(130):
+                seen[-1].append(step_each(pool, [turn // 3 % 3]))
+                instances.add(id(pool._envs._envs[0]._env))
+                if ahead:
+                    pool._envs.reset_ahead(10**9)
+        assert len(instances) == 1 + ahead
+    assert_same(*seen)

@@ -267,6 +267,11 @@ def test_evaluation_sees_the_statistics_of_a_sync_vector_envs_own_wrappers(tmp_p
     assert policy.make_env().reset(seed=0)[0] == pytest.approx((raw - mean) / np.sqrt(variance + 1e-8), rel=1e-4)
 
 
+def test_continuous_actions_reach_it_as_a_batch(tmp_path):
+    function = side_by_side(lambda: gym.make("Pendulum-v1", max_episode_steps=9), "NextStep")
+    assert train_on(function, tmp_path, *SHORT, "num_envs=3 env.action_bins=5")["eval_length_mean"] == 9
+
+
 def test_an_async_vector_env_trains_as_a_sync_one_does(tmp_path):
     options = *SHORT, "num_envs=2 buffer=her env.action_mask=true network=small_cnn eval.every=0"
     envs = [partial(Everything, True)] * 2

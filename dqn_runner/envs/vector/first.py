@@ -39,7 +39,7 @@ class FirstEnv(gym.Env):
         driver, space, count = self._driver, self.action_space, self._driver.num_envs
         empty: Any = create_empty_array(space, count)
         actions: Any = concatenate(space, [action] * count, empty)
-        if self._masks is not None and isinstance(space, gym.spaces.Discrete):
+        if count > 1 and self._masks is not None and isinstance(space, gym.spaces.Discrete):
             actions[1:] = space.start + np.argmax(as_arrays(self._masks), axis=1)[1:]
         obs, rewards, terminated, truncated, info = driver.step(actions)
         ended, seen = terminated | truncated, self._first(obs, info)

@@ -48,6 +48,10 @@ class VectorPool(Pool):
         """For evaluation, a function that takes no `num_envs` decides the number."""
         if cfg.parallel:
             raise InputError(f"{cfg.id} is a vector env, which steps its envs by itself. Set env.parallel=false.")
+        if cfg.episodic and training:
+            caution(
+                "env.episodic has no effect on a vector env's resume, as its episodes cannot be replayed one by one."
+            )
         self._cfg, self._recipe = cfg, replace(Recipe.resolve(cfg, training=training), num_envs=num_envs)
         self._scores, self._turns = Scores(cfg), 0
         self._build()
@@ -75,14 +79,7 @@ class VectorPool(Pool):
     def finish_step(self) -> None:
         if self._recipe.training:
             if self._layers.whole and self._history.steps % MARK_EVERY == 0:
-                with self._naming_the_env():
-                    self._history.mark(
-                        {
-                            "layers": self._layers.state_dict(),
-                            "stream": self._stream(),
-                            "books": self._books.state_dict(),
-                        }
-                    )
+                self._history.mark({**self._present(), "stream": self._stream().state})
             self._history.add(self.steps.actions)
         self._advance(self.steps.actions)
 
@@ -154,7 +151,7 @@ class VectorPool(Pool):
             self._check(obs, frames)
         steps.episodes = {}
         if books.any_ended:
-            ended = books.ended.nonzero()[0]
+            ended, info = books.ended.nonzero()[0], as_arrays(info)
             for env in ended.tolist():
                 self._end(env, terminated[env], info, same_step)
             if driver.mode is AutoresetMode.DISABLED:
@@ -214,17 +211,15 @@ class VectorPool(Pool):
         with self._naming_the_env():
             return wrapper_states(self._stack.task)
 
-    def _stream(self) -> dict[str, Any]:
-        return self._stack.top.unwrapped.np_random.bit_generator.state
+    def _stream(self) -> np.random.BitGenerator:
+        return self._stack.top.unwrapped.np_random.bit_generator
+
+    def _present(self) -> dict[str, Any]:
+        with self._naming_the_env():
+            return {"layers": self._layers.state_dict(), "books": self._books.state_dict()}
 
     def _record(self) -> dict[str, Any]:
-        with self._naming_the_env():
-            now = {
-                "layers": self._layers.state_dict(),
-                "reward_changed": self._scores.changed,
-                "books": self._books.state_dict(),
-            }
-        return {"history": self._history.state_dict(), **now}
+        return {"history": self._history.state_dict(), "reward_changed": self._scores.changed, **self._present()}
 
     def _restore(self, state: Mapping[str, Any], progress: Progress) -> None:
         saved, history = state["envs"], self._history
@@ -242,7 +237,7 @@ class VectorPool(Pool):
             self._start_from(history.seed, history.carried)
             if (mark := route.mark) is not None:
                 with self._naming_the_env():
-                    self._stack.top.unwrapped.np_random.bit_generator.state = mark["stream"]
+                    self._stream().state = mark["stream"]
                     self._layers.load_state_dict(mark["layers"])
                 self._books.load_state_dict(mark["books"])
                 self._turns = mark["steps"]
