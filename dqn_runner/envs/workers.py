@@ -71,7 +71,7 @@ class Workers:
         if not self._stepping:
             self._stepping = True
             for worker in self._workers:
-                worker.send(("step",))
+                worker.send(None)
 
     def step(self) -> None:
         self.start_step()
@@ -127,15 +127,16 @@ class _Worker:
                 start_new_session=True,  # out of reach of signals to the parent's group
             )
 
-    def send(self, request: tuple[Any, ...]) -> None:
+    def send(self, request: tuple[Any, ...] | None) -> None:
+        """None asks for a step."""
         with suppress(OSError):  # `receive` reports a dead worker
-            self.connection.send_bytes(pickle.dumps(request, pickle.HIGHEST_PROTOCOL))
+            _send(self.connection, _packed(request))
 
     def receive(self) -> Any:
         try:
-            while isinstance(reply := self.connection.recv(), str):
+            while isinstance(reply := _receive(self.connection), str):
                 caution(reply)
-            return reply
+            return reply or []
         except (EOFError, OSError) as error:
             message = (
                 f"The worker process of envs {list(self.envs)} died with exit status {self.join()}. "
@@ -149,6 +150,22 @@ class _Worker:
         except subprocess.TimeoutExpired:
             self._process.kill()
             return self._process.wait()
+
+
+def _packed(message: object) -> bytes:
+    return pickle.dumps(message, pickle.HIGHEST_PROTOCOL) if message else b""
+
+
+def _send(connection: Connection, packed: bytes) -> None:
+    """A byte says whether a message follows. Most steps need none, and `Connection` takes longer than storing them."""
+    os.write(connection.fileno(), b"1" if packed else b"0")
+    if packed:
+        connection.send_bytes(packed)
+
+
+def _receive(connection: Connection) -> Any:
+    """`recv` raises EOFError if the other end has closed."""
+    return None if os.read(connection.fileno(), 1) == b"0" else connection.recv()
 
 
 def _nameless_file() -> IO[bytes]:
@@ -166,16 +183,16 @@ def serve(descriptor: int, memory: int, parent: int) -> None:
         os.set_inheritable(each, False)
     connection = Connection(descriptor)
     group = None
-    with suppress(EOFError, OSError), cautions_to(connection.send):
+    with suppress(EOFError, OSError), cautions_to(lambda text: _send(connection, _packed(text))):
         while True:
-            request = connection.recv()
+            request = _receive(connection)
             try:
                 results: Any = []
                 if group is None:
                     recipe, envs, seed, workers = request
                     _seed_globals(seed, envs[0])
                     group = Group(pickle.loads(recipe), envs)
-                elif request[0] == "step":
+                elif request is None:
                     group.step()
                     results = group.steps.episodes.items()
                 elif request[0] == "allocate":
@@ -184,11 +201,11 @@ def serve(descriptor: int, memory: int, parent: int) -> None:
                     if request[1] == "reset":
                         _seed_globals(request[2][envs[0]][0], envs[0])
                     results = group.call(*request[1:])
-                reply = pickle.dumps(list(results), pickle.HIGHEST_PROTOCOL)
+                reply = _packed(list(results))
             except Exception as error:
-                reply = pickle.dumps((_portable(error), error.__cause__ and _portable(error.__cause__)))
-            connection.send_bytes(reply)
-            if group is not None and request[0] == "step":
+                reply = _packed((_portable(error), error.__cause__ and _portable(error.__cause__)))
+            _send(connection, reply)
+            if group is not None and request is None:
                 group.reset_ahead(workers - 1)
     if group is not None:
         group.close()

@@ -139,8 +139,8 @@ class ReplayLearner(Learner):
 
     def learn(self, before: int, step: int) -> None:
         config = self.config
-        rounds = crossed(max(before, config.learning_starts), step, config.train_every) if len(self.memory) else 0
-        self._round(config.updates * rounds, before, step)
+        rounds = crossed(max(before, config.learning_starts), step, config.train_every)
+        self._round(config.updates * rounds if rounds and len(self.memory) else 0, before, step)
         train, target = config.train_every or 1, config.target_every or 1
         self.due = step + min(train - step % train, target - step % target)
 
