@@ -96,20 +96,22 @@ def test_it_learns_the_true_values(tmp_path, mode, agent):
 
 @pytest.mark.parametrize(
     ("mode", "options"),
-    zip(
-        itertools.cycle(MODES),
-        [
-            "agent=dqn buffer=[prioritized,nstep,compressed] env.frame_stack=2",
-            "agent=c51 buffer=her",
-            "agent=qr buffer=learned_her",
-            "agent=cvar buffer=[recurrent,her] buffer.sequence.length=3",
-            "agent=iqn buffer=her goals",
-            "agent=munchausen exploration=param_noise buffer=her goals",
-            "agent=pqn buffer.n_step=4",
-            "agent=a2c",
-            "agent=dqn buffer=recurrent buffer.sequence.length=3 exploration=ladder",
-            "agent=a2c buffer.n_step=1 num_envs=1",
-        ],
+    list(
+        zip(
+            itertools.cycle(MODES),
+            [
+                "agent=dqn buffer=[prioritized,nstep,compressed] env.frame_stack=2",
+                "agent=c51 buffer=her",
+                "agent=qr buffer=learned_her",
+                "agent=cvar buffer=[recurrent,her] buffer.sequence.length=3",
+                "agent=iqn buffer=her goals",
+                "agent=munchausen exploration=param_noise buffer=her goals",
+                "agent=pqn buffer.n_step=4",
+                "agent=a2c",
+                "agent=dqn buffer=recurrent buffer.sequence.length=3 exploration=ladder",
+                "agent=a2c buffer.n_step=1 num_envs=1",
+            ],
+        )
     ),
 )
 def test_every_agent_and_buffer_obeys_masks_and_resumes_exactly(tmp_path, mode, options):
