@@ -11,28 +11,34 @@ CGROUPS, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def cores() -> int:
-    present = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    cap = os.environ.get("DQN_RUNNER_CORES", "")
-    return max(1, min(present, int(cap))) if cap.isdigit() else present
+    """Within the CPU quota of a container or a batch job, rounded up."""
+    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
+    if (cap := os.environ.get("DQN_RUNNER_CORES", "")).isdigit():
+        limits.append(int(cap))
+    for group, unified in _groups("cpu"):
+        with suppress(OSError, ValueError):  # no limit is "max", or in version 1 a quota of -1
+            names = ["cpu.max"] if unified else ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+            quota, period = map(int, " ".join((group / name).read_text() for name in names).split())
+            limits += [-(-quota // period)] * (quota > 0)
+    return max(1, min(limits))
 
 
-def _limit_files() -> Iterator[Path]:
-    """The memory limits of this process's control groups and their parents, in version 2 and in version 1."""
-    lines = ["0::/", "1:memory:/"]
+def _groups(controller: str) -> Iterator[tuple[Path, bool]]:
+    """This process's control groups and their parents, each with whether it is of version 2."""
+    lines = ["0::/", f"1:{controller}:/"]
     with suppress(OSError):
         lines += MEMBERSHIP.read_text().splitlines()
     for _, controllers, group in (line.split(":", 2) for line in lines):
-        if not controllers or "memory" in controllers.split(","):
-            name = "memory.limit_in_bytes" if controllers else "memory.max"
-            yield from (
-                CGROUPS / controllers / each.relative_to("/") / name for each in (Path(group), *Path(group).parents)
-            )
+        if not controllers or controller in controllers.split(","):
+            for each in (Path(group), *Path(group).parents):
+                yield CGROUPS / controllers / each.relative_to("/"), not controllers
 
 
 def available_bytes() -> int:
     """Free memory, within the limit of a container, a batch job or `ulimit -v` if there is one."""
     limits = [psutil.virtual_memory().available]
-    for file in _limit_files():
+    for group, unified in _groups("memory"):
+        file = group / ("memory.max" if unified else "memory.limit_in_bytes")
         with suppress(OSError, ValueError):
             limits.append(int(file.read_text()) - psutil.Process().memory_info().rss)
     if hasattr(psutil, "RLIMIT_AS") and (cap := psutil.Process().rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:

@@ -8,12 +8,15 @@ from contextlib import contextmanager
 from types import FrameType
 
 _ALWAYS = (signal.SIGINT, signal.SIGTERM)
-STOP_SIGNALS = (*_ALWAYS, *(getattr(signal, name) for name in ("SIGHUP", "SIGUSR1") if hasattr(signal, name)))
+STOP_SIGNALS = (
+    *_ALWAYS,
+    *(getattr(signal, name) for name in ("SIGHUP", "SIGUSR1", "SIGUSR2") if hasattr(signal, name)),
+)
 
 
 @contextmanager
 def handled_by(handler: Callable[[int, FrameType | None], None]) -> Iterator[None]:
-    """SIGHUP and SIGUSR1 are taken only if they would kill the process: `nohup`, or a script's handler, stays."""
+    """The others are taken only if they would kill the process: `nohup`, or a script's handler, stays."""
     main = threading.current_thread() is threading.main_thread()
     taken = [number for number in STOP_SIGNALS if number in _ALWAYS or signal.getsignal(number) == signal.SIG_DFL]
     before = {number: signal.signal(number, handler) for number in taken if main}

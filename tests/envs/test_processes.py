@@ -109,7 +109,8 @@ pool.step([0, 0])
         assert workers
         for number in (signal.SIGINT, signal.SIGTERM):
             os.killpg(process.pid, number)
-            for worker in workers:
+        for worker in workers:
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2):  # the last is submitit's notice
                 worker.send_signal(number)
         print(file=process.stdin, flush=True)
         assert process.stdout.readline() == "1.0\n"

@@ -46,14 +46,15 @@ def test_a_large_sweep_is_several_arrays_that_share_the_parallelism(slurm, tmp_p
     assert (tmp_path / "arrays").read_text().split() == ["#SBATCH", "--array=0-999%128", "#SBATCH", "--array=0-2%3"]
 
 
-def test_a_suspended_job_has_not_failed(slurm, tmp_path):
+@pytest.mark.parametrize("end", ["CANCELLED by 7", "PREEMPTED"])
+def test_a_suspended_job_has_not_ended_and_a_preempted_one_has(slurm, tmp_path, end):
     slurm.start(tasks(tmp_path, 2))
     slurm.stop()  # from now on, each wait asks sacct
     for state in ("PENDING", "SUSPENDED", "CONFIGURING", "RUNNING"):
         (tmp_path / "state").write_text(state)
         assert slurm.wait(0) == {}
-    (tmp_path / "state").write_text("CANCELLED by 7")
-    assert ["CANCELLED" in cause for cause in slurm.wait(0).values()] == [True, True]
+    (tmp_path / "state").write_text(end)
+    assert [end.split()[0] in cause for cause in slurm.wait(0).values()] == [True, True]
 
 
 @pytest.mark.parametrize(
@@ -70,6 +71,26 @@ def test_a_jobs_memory_limit_is_found_in_either_kind_of_cgroup(tmp_path, monkeyp
     monkeypatch.setattr(resources, "CGROUPS", tmp_path)
     monkeypatch.setattr(resources, "MEMBERSHIP", tmp_path / "membership")
     assert resources.available_bytes() < 1000
+
+
+@pytest.mark.parametrize(
+    ("line", "files", "expected"),
+    [
+        ("0::/pod/app", {"pod/cpu.max": "250000 100000", "pod/app/cpu.max": "max 100000"}, 3),
+        ("0::/", {"cpu.max": "50000 100000"}, 1),
+        ("0::/", {"cpu.max": "max 100000"}, 64),
+        ("7:cpu,cpuacct:/job", {"cpu,cpuacct/job/cpu.cfs_quota_us": "400000"}, 4),
+        ("7:cpu,cpuacct:/job", {"cpu,cpuacct/job/cpu.cfs_quota_us": "-1"}, 64),
+    ],
+)
+def test_a_containers_cpu_quota_limits_its_cores(tmp_path, monkeypatch, line, files, expected):
+    for name, content in {"membership": line, "cpu,cpuacct/job/cpu.cfs_period_us": "100000", **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{content}\n")
+    monkeypatch.setattr(resources, "CGROUPS", tmp_path)
+    monkeypatch.setattr(resources, "MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    assert resources.cores() == expected
 
 
 @pytest.mark.parametrize("number", [errno.ENOSYS, errno.ENOLCK])

@@ -93,7 +93,7 @@ def test_shortened_metrics_stay_valid_with_each_line_once(cut, straight, capsys,
     assert rows(cut) == [row for row in rows(straight) if row["step"] > 40 or row in rows(cut)]
 
 
-@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGUSR1])
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2])
 def test_a_closed_terminal_saves_unless_it_is_ignored(tmp_path, number):
     before = signal.signal(number, signal.SIG_DFL)
     try:

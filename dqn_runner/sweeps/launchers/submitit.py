@@ -30,6 +30,7 @@ _ENDS = (
     "BOOT_FAIL",
     "DEADLINE",
     "REVOKED",
+    "PREEMPTED",  # for good: one that is requeued is PENDING again
 )
 
 
