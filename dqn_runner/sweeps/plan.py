@@ -24,7 +24,8 @@ from dqn_runner.system.streams import say
 _FOR_A_JOB = ("callbacks", "job", "job_logging", "output_subdir", "verbose", "runtime")
 _RESERVED = ("logs", FILE, "multirun.yaml", "best.yaml", "optuna.db")
 OBJECTIVES = (
-    *("eval_return_mean", "eval_return_std", "eval_success_rate", "best_eval_return_mean", "recent_return"),
+    *("eval_return_mean", "eval_return_std", "eval_length_mean", "eval_raw_return_mean", "eval_success_rate"),
+    *("eval_capped", "best_eval_return_mean", "recent_return"),
     *("steps", "updates", "episodes", "train_seconds", "steps_per_second"),
 )
 

@@ -64,7 +64,7 @@ def read_trials(manifest: Manifest, folder: Path) -> list[Trial]:
 
 def point(line: Mapping[str, Any], config: Mapping[str, Any]) -> tuple[int, float] | None:
     """A periodic evaluation, at the step that it was due: with several envs, it falls a little after."""
-    key = "eval_success_rate" if config["objective"] == "eval_success_rate" else "eval_return_mean"
+    key = config["objective"] if config["objective"].startswith("eval_") else "eval_return_mean"
     return (line["step"] - line["step"] % (config["eval"]["every"] or 1), line[key]) if key in line else None
 
 

@@ -13,9 +13,10 @@ from dqn_runner.storage.manifest import Manifest
 from dqn_runner.sweeps import plan, settings
 from dqn_runner.sweeps.axes import grid
 from dqn_runner.sweeps.launchers import processes
+from dqn_runner.sweeps.plan import OBJECTIVES
 from dqn_runner.sweeps.resume import amend_sweep
 from dqn_runner.sweeps.search import Search
-from dqn_runner.sweeps.trials import read_trials
+from dqn_runner.sweeps.trials import point, read_trials
 
 
 def plan_of(typed, library=None):
@@ -137,3 +138,13 @@ def test_a_search_moves_in_its_direction(tmp_path, direction, best):
     assert len(trials) == 16
     assert {job.config["num_envs"] for job in made.manifest.jobs} <= {2, 4, 6}
     assert sorted(abs(trial.score - best) for trial in trials[-5:])[2] < 0.7
+
+
+@pytest.mark.parametrize(
+    ("objective", "followed"),
+    [("eval_return_std", 2), ("eval_length_mean", 3), ("best_eval_return_mean", 1), ("train_seconds", 1)],
+)
+def test_a_pruner_follows_the_objectives_own_curve(objective, followed):
+    line = {"step": 104, "eval_return_mean": 1, "eval_return_std": 2, "eval_length_mean": 3}
+    assert objective in OBJECTIVES
+    assert point(line, {"objective": objective, "eval": {"every": 50}}) == (100, followed)
