@@ -29,7 +29,7 @@ _NO_EFFECT = {
     "distributed.address",
 }
 _SPEED_ONLY = {
-    *("device", "threads", "compile", "overlap", "deterministic"),
+    *("device", "threads", "compile", "deterministic"),
     *("log_every", "checkpoint", "env.parallel", "eval.video", "buffer.device"),
 }
 _READ_ONLY_BY = {
@@ -45,7 +45,13 @@ _ADDED = {
         ("env.legacy", "env.vectorized", "network.normalize", "network.scale_values", "buffer.cut"), "false"
     ),
     **{"network.text": "gru", "exploration.fraction": "null", "exploration.finite_steps": "null"},
-    **{"env.actions": "null", "env.action_bins": "0", "env.read_as": "auto", "buffer.device": "auto"},
+    **{
+        "env.actions": "null",
+        "env.action_bins": "0",
+        "env.read_as": "auto",
+        "buffer.device": "auto",
+        "overlap": "auto",
+    },
 }
 _CHOICE_KEYS = {f"{group}.name": group for group in GROUPS}
 

@@ -83,3 +83,9 @@ def test_env_arguments_make_tasks_and_not_settings(write_run, report):
         ("Maze-v0 size=9", []),
         (None, []),
     ]
+
+
+def test_overlap_changes_what_is_learned_and_so_splits(write_run, report):
+    for value in (True, False):
+        write_run(typed=[f"overlap={value}"], values={"overlap": value})
+    assert labels(report()[0]) == [("overlap=false", 1), ("overlap=true", 1)]
