@@ -164,18 +164,23 @@ class Recipe:
         return env
 
     def _bare(self, **arguments: Any) -> gym.Env:
-        return gym.make(replace(self.spec, max_episode_steps=None), **self._arguments(self.spec.entry_point, arguments))
+        spec = replace(self.spec, max_episode_steps=self._limit() if self.spec.additional_wrappers else None)
+        return gym.make(spec, **self._arguments(spec.entry_point, arguments))
 
     def _arguments(self, create: Any, typed: Mapping[str, Any]) -> dict[str, Any]:
         kwargs = _arguments(getattr(create, "function", create), typed)
         return kwargs if self.render_mode is None else {**kwargs, "render_mode": self.render_mode}
 
+    def _limit(self) -> int | None:
+        if self.cfg.max_episode_steps is not None:
+            return self.cfg.max_episode_steps or None
+        return None if "max_episode_steps" in self.cfg.kwargs else self.spec.max_episode_steps
+
     def _limited(self, env: gym.Env) -> gym.Env:
-        limit = self.cfg.max_episode_steps
-        if limit is None:
-            limit = None if "max_episode_steps" in self.cfg.kwargs else self.spec.max_episode_steps
-        elif isinstance(env.unwrapped, tasks.Task):
+        """Outside the family's preprocessing. Wrappers that the id registers have the limit inside them already."""
+        if self.cfg.max_episode_steps is not None and isinstance(env.unwrapped, tasks.Task):
             env.unwrapped.limit = None
+        limit = None if self.spec.additional_wrappers else self._limit()
         return gym.wrappers.TimeLimit(env, limit) if limit else env
 
     def _wrapped(self, env: gym.Env, key: str) -> gym.Env:

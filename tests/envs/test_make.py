@@ -1,8 +1,9 @@
 import subprocess
 import sys
 
+import gymnasium as gym
 import pytest
-from envs_for_tests import env_config
+from envs_for_tests import Counter, env_config
 
 from dqn_runner.envs.make import is_atari, make_env
 from dqn_runner.errors import InputError
@@ -83,3 +84,18 @@ for name in "LunarLander-v3 MiniGrid-Empty-5x5-v0 dqn_runner/Fetch-v0 MinAtar/Br
 def test_is_atari():
     ids = ["ALE/Pong-v5", "PongNoFrameskip-v4", "ale_py:ALE/Pong-v5", "CartPole-v1"]
     assert [is_atari(env_config(env_id)) for env_id in ids] == [True, True, True, False]
+
+
+@pytest.mark.parametrize("limit", [None, 12])
+def test_the_time_limit_stays_inside_an_ids_own_wrappers(limit):
+    skip = gym.envs.registration.WrapperSpec("Skip", "gymnasium.wrappers:MaxAndSkipObservation", {"skip": 4})
+    gym.registry.pop("Skipping-v0", None)
+    gym.register("Skipping-v0", Counter, max_episode_steps=40, kwargs={"length": 999}, additional_wrappers=(skip,))
+    totals = []
+    for env in (make_env(env_config("Skipping-v0", max_episode_steps=limit)), gym.make("Skipping-v0", limit)):
+        env.reset(seed=0)
+        steps = [env.step(0)]
+        while not steps[-1][3]:
+            steps.append(env.step(0))
+        totals.append(sum(step[1] for step in steps))
+    assert totals == [limit or 40] * 2
