@@ -83,3 +83,30 @@ class Grabbing(gym.ActionWrapper):
 class Plain(nn.Linear):
     def __init__(self, shape):
         super().__init__(shape[0], 5)
+
+
+class Pretrained(nn.Module):
+    """A frozen backbone, under a batch norm that trains. All of it is handed over in eval mode."""
+
+    def __init__(self, shape):
+        super().__init__()
+        self.backbone = nn.Sequential(nn.Linear(shape[0], 8), nn.BatchNorm1d(8)).requires_grad_(False)
+        self.backbone[1].running_mean.fill_(0.25)
+        self.top = nn.BatchNorm1d(8)
+        self.eval()
+
+    def forward(self, x):
+        return self.top(self.backbone(x))
+
+
+class PretrainedKept(Pretrained):
+    """It says so only in `train`."""
+
+    def __init__(self, shape):
+        super().__init__(shape)
+        nn.Module.train(self)
+
+    def train(self, mode=True):
+        super().train(mode)
+        self.backbone.eval()
+        return self

@@ -53,9 +53,14 @@ class Transitions:
             setattr(self, name, value)
 
     def _replace(self, **changes: Any) -> "Transitions":
-        """A batch with these fields changed. The others, the outputs among them, stay as they are."""
+        """A batch with these fields changed. The others stay, but for a `next_choice` that is `next_outputs`."""
         _check_names(changes)
+        if "next_outputs" in changes and not self._has_own_choice():
+            changes = {"next_choice": changes["next_outputs"], **changes}
         return _Changed(self, changes)
+
+    def _has_own_choice(self) -> bool:
+        return self.next_choice is not self.next_outputs
 
     def _asdict(self) -> dict[str, Any]:
         return dict(zip(self._fields, self, strict=True))
@@ -72,9 +77,12 @@ class Transitions:
 
 class _Changed(Transitions):
     def __init__(self, original: Transitions, changes: dict[str, Any]) -> None:
-        self._original = original
+        self._original, self._changes = original, changes
         for name, value in changes.items():
             setattr(self, name, value)
+
+    def _has_own_choice(self) -> bool:
+        return super()._has_own_choice() if "next_choice" in self._changes else self._original._has_own_choice()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_original"), name)

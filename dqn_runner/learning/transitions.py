@@ -52,6 +52,9 @@ class Steps(Transitions):
         setattr(self, name, value)
         return value
 
+    def _has_own_choice(self) -> bool:
+        return self._networks.double
+
     def _places(self) -> tuple[Any, Any]:
         return slice(len(self.actions)), slice(len(self.actions), None)
 

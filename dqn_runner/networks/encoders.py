@@ -13,6 +13,7 @@ from dqn_runner.envs.spec import MISSION, Field, Spec
 from dqn_runner.errors import InputError
 from dqn_runner.networks.convolutions import SCREEN, make_convolutions, margin
 from dqn_runner.networks.core import run_rnn
+from dqn_runner.networks.frozen import frozen_parts
 from dqn_runner.networks.inputs import Scaling, make_input
 
 
@@ -185,6 +186,7 @@ class CustomEncoder(FieldEncoder):
         inputs = [make_input(field, rescale) for field in fields]
         self.inputs = nn.ModuleList(inputs)
         self.module = make(self._named([source.shape for source in inputs]))
+        self.frozen = list(frozen_parts(self.module))
 
     def encode(self, inputs: list[Tensor]) -> Tensor:
         return self.module(self._named([x.contiguous() for x in inputs])).flatten(1)

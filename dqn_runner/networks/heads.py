@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from dqn_runner.base.agent import Agent, defined_in
 from dqn_runner.config.schema import NetworkConfig
 from dqn_runner.errors import InputError
+from dqn_runner.networks.frozen import frozen_parts
 from dqn_runner.networks.layers import Linear
 from dqn_runner.networks.size import Budget
 from dqn_runner.system.targets import class_name
@@ -51,6 +52,7 @@ class OwnHead(Head):
     def __init__(self, module: nn.Module, dueling: bool) -> None:
         super().__init__()
         self.module, self.dueling = module, dueling
+        self.frozen = list(frozen_parts(module))
 
     def rows(self, features: Tensor) -> Tensor:
         return self.module(features)

@@ -41,6 +41,8 @@ class Network(nn.Module):
         self.features = config.core_size if config.core else size
         self.head = make_head(agent, self.features, spec.num_actions, linear, budget, config)
         self.train()
+        for frozen in (each for part in self._users_parts() for each in part.frozen):
+            frozen.eval()
 
     @property
     def state_size(self) -> int:
@@ -57,9 +59,11 @@ class Network(nn.Module):
 
     def resting_modules(self) -> list[nn.Module]:
         """Users' modules, whose dropout and batch norm rest outside updates. One that holds a stream keeps drawing."""
-        own = [part for part in (self.encoder, self.head) if isinstance(part, CustomEncoder | OwnHead)]
-        modules = (module for part in own for module in part.modules())
+        modules = (module for part in self._users_parts() for module in part.modules() if module.training)
         return [module for module in modules if not any(isinstance(value, Stream) for value in vars(module).values())]
+
+    def _users_parts(self) -> list[CustomEncoder | OwnHead]:
+        return [part for part in (self.encoder, self.head) if isinstance(part, CustomEncoder | OwnHead)]
 
     def on_inputs(self, inputs: Inputs) -> Tensor:
         """The outputs for observations in the form that `encoder.as_inputs` gives."""

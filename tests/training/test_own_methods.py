@@ -259,3 +259,25 @@ def test_compiling_keeps_the_fast_path_for_screens(build):
     trainer = build("env.id=toy_envs:Screens-v0 network=small_cnn compile=true")
     assert isinstance(trainer.network.encoder.parts[0], PatchEncoder)
     assert trainer.path.startswith("kernels for the network and the loss")
+
+
+@pytest.mark.parametrize("double", [True, False])
+def test_without_double_the_next_choice_follows_replaced_next_outputs(build, look, double):
+    follows = []
+
+    def check(*arguments):
+        batch = arguments[-1]
+        for changed in (batch, batch._replace(returns=batch.returns), batch._replace(next_outputs=-batch.next_outputs)):
+            follows.append(changed._replace(next_outputs=(new := batch.next_outputs + 1)).next_choice is new)
+
+    look(check)
+    advance(build(PROBE, f"agent.double={double}"), 24)
+    assert set(follows) == {not double}
+
+
+@pytest.mark.parametrize("encoder", ["Pretrained", "PretrainedKept"])
+def test_a_frozen_backbone_keeps_its_statistics(tmp_path, encoder):
+    run(tmp_path, f"network._target_=own_classes.{encoder}")
+    module = load_policy(tmp_path).network.encoder.module
+    assert (module.backbone[1].running_mean == 0.25).all()
+    assert module.top.running_mean.any()
