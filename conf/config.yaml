@@ -70,7 +70,7 @@ network:
 buffer:
   capacity: ${tuned:100000}  # observations held, over all envs
   n_step: ${tuned:1}      # rewards before a bootstrap. auto: 3 with cut, unless a buffer option needs another
-  cut: false              # a return stops before a random action, as in Watkins's Q(lambda)
+  cut: auto               # a return stops before a random action, as in Watkins's Q(lambda). auto: with n_step=auto
   device: auto            # where updates read the frames from: cpu or cuda. auto: the run's GPU, if they fit
   preload: null           # a trace file, a folder of them, or a local Minari dataset
   priority:               # buffer=prioritized

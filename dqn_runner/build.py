@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
+from math import prod
 from typing import Any
 
 import torch
@@ -231,7 +232,7 @@ def _copy_for_acting(network: Network) -> Network:
 def _build_memory(
     config: Config, seed: int, pool: Pool, agent: Agent, network: Network, cleanup: ExitStack
 ) -> Replay | Rollout:
-    check_batch(config, pool.spec, agent.uses_rollouts)
+    check_batch(config, pool.spec, agent.uses_rollouts, prod(agent.head_shape(pool.spec.num_actions)))
     if agent.uses_rollouts:
         return Rollout(pool.spec, config.num_envs, config.buffer.n_step, config.agent.gamma)
     hindsight = _build_hindsight(config, seed, pool.spec, cleanup)

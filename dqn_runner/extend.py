@@ -13,7 +13,7 @@ from dqn_runner.base.batch import Transitions
 from dqn_runner.base.callback import Callback
 from dqn_runner.base.losses import masked, pick, quantile_huber
 from dqn_runner.base.stream import Stream
-from dqn_runner.config.schema import Positive, PositiveCount, Quantiles, Real, Share
+from dqn_runner.config.schema import Positive, PositiveCount, Quantiles, Real, Share, Updates
 
 __all__ = [
     "A2C",
@@ -34,6 +34,7 @@ __all__ = [
     "Share",
     "Stream",
     "Transitions",
+    "Updates",
     "masked",
     "pick",
     "quantile_huber",

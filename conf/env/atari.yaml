@@ -36,6 +36,6 @@ tuned:
     r2d2:
       env: {clip_rewards: false, life_loss: false}
       buffer: {sequence: {length: 80, burn_in: 40}}
-      adam: {eps: 1.25e-5}  # the paper's 1e-3 belongs to a loss summed over 80 steps, and ours is their mean
-      agent: {batch_size: 64, train_every: 320, target_every: 800000, loss: mse, max_grad_norm: 40}  # 2,500 updates
+      adam: {eps: 2.5e-5}  # SEED's loss is half a sum over 80 steps, and ours a mean: its 1e-3, and its clip of 40, over 40
+      agent: {batch_size: 64, train_every: 320, target_every: 800000, loss: mse, max_grad_norm: 1.0}  # 2,500 updates
       eval: {epsilon: 0.001}

@@ -6,13 +6,13 @@ from torch import Tensor
 from dqn_runner.agents.dqn import DQN
 from dqn_runner.base.batch import Transitions
 from dqn_runner.base.losses import masked
-from dqn_runner.config.schema import PositiveCount, Share
+from dqn_runner.config.schema import PositiveCount, Share, Updates
 
 
 class PQN(DQN):
     class Settings(DQN.Settings):
         lam: Share = 0.65
-        epochs: PositiveCount = 4
+        epochs: Updates = 4
         minibatches: PositiveCount = 4
 
     config: Settings

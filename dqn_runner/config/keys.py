@@ -13,6 +13,17 @@ GROUPS = ("env", "network", "buffer", "optimizer", "exploration", "agent", "pres
 OUR_GROUPS = (*GROUPS, "hydra/launcher", "hydra/sweeper", "hydra/sweeper/sampler")  # each always has a choice
 COMBINING = ("buffer", "tracker")  # those that take a list of options
 
+# What Stable-Baselines3 and CleanRL call our keys.
+_ELSEWHERE = {
+    **{"learning_rate": "optimizer.lr", "buffer_size": "buffer.capacity", "gradient_steps": "agent.updates"},
+    **{"total_timesteps": "total_steps", "n_envs": "num_envs", "net_arch": "network.hidden", "env_id": "env.id"},
+    **{"tau": "agent.target_tau", "n_steps": "buffer.n_step", "exploration_fraction": "exploration.fraction"},
+    **dict.fromkeys(("train_freq", "train_frequency"), "agent.train_every"),
+    **dict.fromkeys(("target_update_interval", "target_network_frequency"), "agent.target_every"),
+    **dict.fromkeys(("exploration_initial_eps", "start_e"), "exploration.start"),
+    **dict.fromkeys(("exploration_final_eps", "end_e"), "exploration.end"),
+}
+
 
 def flatten(data: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
     """The leaves of `data` by dotted key. Lists are leaves; an empty mapping has none."""
@@ -45,10 +56,12 @@ def _fields(model: type[BaseModel], prefix: str) -> Iterator[str]:
 
 
 def nearest_key(key: str, known: Iterable[str]) -> str:
-    """Like `did_you_mean`, but a right name in the wrong section (`lr`, `agent.lr`) counts as nearest."""
+    """Like `did_you_mean`, but a right name in the wrong section (`agent.lr`), or another tool's, is nearest."""
     known = list(known)
     name = key.rpartition(".")[2]
-    namesakes = sorted((other for other in known if other.rpartition(".")[2] == name), key=len)
+    namesakes = sorted(
+        (other for other in known if other.rpartition(".")[2] == name or other == _ELSEWHERE.get(name)), key=len
+    )
     if namesakes:
         return f" Did you mean {' or '.join(namesakes[:3])}?"
     return did_you_mean(key, known)

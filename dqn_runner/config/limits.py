@@ -19,6 +19,7 @@ PARAMETERS = 1_000_000_000
 ATOMS = 100_000
 QUANTILES = 2_048
 BATCH = 1_000_000
+UPDATES = 100_000  # in one round, or epochs on one rollout: a signal waits for them all
 WINDOW = 100_000  # steps in an n-step return, a rollout or a sequence
 
 YAML_BYTES = 10_000_000

@@ -37,6 +37,7 @@ Reading = Literal["auto", "vector", "image", "pixels", "codes"]
 Width = Annotated[PositiveCount, Field(le=limits.WIDTH)]
 Depth = Annotated[PositiveCount, Field(le=limits.FRAMES)]
 Span = Annotated[PositiveCount, Field(le=limits.WINDOW)]
+Updates = Annotated[PositiveCount, Field(le=limits.UPDATES)]
 Quantiles = Annotated[PositiveCount, Field(le=limits.QUANTILES)]
 
 
@@ -194,7 +195,7 @@ class AgentConfig(Pluggable):
     batch_size: Annotated[PositiveCount, Field(le=limits.BATCH)]
     learning_starts: Count
     train_every: Count
-    updates: PositiveCount
+    updates: Updates
     target_every: Count
     target_tau: PositiveShare
     double: bool

@@ -89,10 +89,12 @@ def validate(config: DictConfig | Mapping[str, Any], own_options: Collection[str
             finite = _AUTO_FINITE_STEPS
         steps = _AUTO_PQN_STEPS if data["agent"].get("name") == "pqn" else _AUTO_STEPS
         return validate(_with_exploration(raw, steps=steps, finite_steps=finite), own_options)
-    if (buffer := data["buffer"]).get("n_step") == "auto":
-        single = not any(buffer.get(option) for option in ("her", "learned_her", "recurrent"))
+    buffer = data["buffer"]
+    single = not any(buffer.get(option) for option in ("her", "learned_her", "recurrent"))
+    if buffer.get("cut") == "auto":
+        buffer["cut"] = buffer.get("n_step") == "auto" and single and not buffer.get("nstep")
+    if buffer.get("n_step") == "auto":
         buffer["n_step"] = 3 if single or buffer.get("nstep") else 1
-        buffer["cut"] = buffer.get("cut") or (single and not buffer.get("nstep"))
 
     try:
         result = Config.model_validate(data)
@@ -172,7 +174,8 @@ def explain(error: ValidationError, known: Collection[str], prefix: str = "") ->
         if fault["type"] in ("int_type", "int_parsing", "int_from_float")
         else fault["msg"].removeprefix("Value error, ")
         for fault in faults
-        if within(prefix + ".".join(map(str, fault["loc"])), key) and fault["input"] == first["input"]
+        if within(prefix + ".".join(map(str, fault["loc"])), key)
+        and [fault["input"]] == [first["input"]]  # in a list, NaN equals itself
     ]
     demand = (
         " or ".join(dict.fromkeys(demands)).replace(" or Input should be", " or").replace("Input should", "it should")

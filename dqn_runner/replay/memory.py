@@ -11,6 +11,7 @@ from dqn_runner.replay.store import STEP_BYTES
 from dqn_runner.system.resources import available_bytes
 
 _BLOB_OVERHEAD = 56  # a Python bytes object and the pointer to it
+_OUTPUT_BYTES = 4 * 3  # the online network's, the target's, and their gradient
 _MOST_ROWS = 2**31 - 1  # rows are numbered in 32 bits
 
 
@@ -29,8 +30,8 @@ def row_bytes(config: BufferConfig, spec: Spec, example: Frame, state_size: int)
     return total
 
 
-def check_batch(config: Config, spec: Spec, rollouts: bool) -> None:
-    """Refuse a batch whose observations alone would not fit in memory."""
+def check_batch(config: Config, spec: Spec, rollouts: bool, outputs: int) -> None:
+    """Refuse a batch whose observations and outputs alone would not fit in memory. A step has so many `outputs`."""
     buffer = config.buffer
     if rollouts:
         steps, keys = config.num_envs * buffer.n_step, "num_envs or buffer.n_step"
@@ -38,7 +39,7 @@ def check_batch(config: Config, spec: Spec, rollouts: bool) -> None:
         steps = config.agent.batch_size * (buffer.sequence.length if buffer.recurrent else 1)
         keys = "agent.batch_size" + " or buffer.sequence.length" * buffer.recurrent
     window = buffer.n_step * 13 if rollouts else 13 * Layout.of(buffer, spec).ahead * config.agent.batch_size / steps
-    needed = steps * (window + 2 * sum(field.stack * field.nbytes for field in spec.fields))
+    needed = steps * (window + _OUTPUT_BYTES * outputs + 2 * sum(field.stack * field.nbytes for field in spec.fields))
     if needed > 1e8 and needed > (free := available_bytes()):
         raise InputError(f"One batch needs {needed / 1e9:,.1f} GB, and {free / 1e9:.1f} GB is free. Lower {keys}.")
 

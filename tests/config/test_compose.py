@@ -99,6 +99,11 @@ def test_buffer_options_combine():
         ("seed.value=1", "seed has no part 'value'"),
         ("seed=${sed}", "seed cannot be worked out"),
         ("~seed", "seed is missing"),
+        ("optimizer.lr=nan", "it should be a finite number"),
+        ("agent.updates=1e12", "less than or equal to 100000"),
+        ("learning_rate=1", "Did you mean optimizer.lr?"),
+        ("buffer_size=1", "Did you mean buffer.capacity?"),
+        ("agent.gradient_steps=1", "Did you mean agent.updates?"),
         ("outputs/run", "resume=FOLDER"),
         ("hydra/launcher=joblib", "Add -m"),
         ("format_version=99", "Upgrade dqn-runner"),
@@ -138,8 +143,8 @@ def test_plain_hydra_composes_the_same_config():
     [
         ("nature", {"exploration.points": [[0, 1], [1_000_000, 0.1]], "env.sticky": 0}),
         ("rainbow", {"env.sticky": 0, "eval.epsilon": 0, "buffer.priority.beta_steps": 50_000_000}),
-        ("r2d2", {"agent.batch_size": 64, "agent.loss": "mse", "agent.max_grad_norm": 40, "eval.epsilon": 0.001}),
-        ("r2d2", {"agent.train_every": 320, "agent.target_every": 2500 * 320, "optimizer.eps": 1e-3 / 80}),
+        ("r2d2", {"agent.batch_size": 64, "agent.loss": "mse", "agent.max_grad_norm": 1, "eval.epsilon": 0.001}),
+        ("r2d2", {"agent.train_every": 320, "agent.target_every": 2500 * 320, "optimizer.eps": 1e-3 / 40}),
     ],
 )
 def test_a_preset_on_atari_has_its_references_settings(preset, published):

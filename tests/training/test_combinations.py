@@ -125,6 +125,7 @@ def test_each_space_trains_and_its_encoder_is_printed(tmp_path, capsys, env, pri
         ("device=cuda:99", "CUDA device"),
         ("buffer.device=cuda", "the run's device is cpu"),
         ("exploration.spread=3", "only exists with exploration=ladder"),
+        ("env.id=Pendulum-v1 env.action_bins=60000 agent.batch_size=1e6", "Lower agent.batch_size"),
         ("init_from=absent", "does not exist"),
         ("agent._target_=own_classes.Regularised", "must subclass"),
         ("agent._target_=own_classes.Jittery", "jitter"),

@@ -107,3 +107,8 @@ def test_epsilon_falls_for_longer_among_categories_unless_told_otherwise(tmp_pat
     assert series(tmp_path, "epsilon")[0] == (100, pytest.approx(1 - 100 / falls_over))
     resume(tmp_path, "total_steps=300", "exploration.steps=600")
     assert series(tmp_path, "epsilon")[-1] == (300, pytest.approx(0.5))
+
+
+def test_a_typed_cut_is_obeyed():
+    typed = ["", "buffer.cut=false", "buffer.n_step=2", "buffer.n_step=2 buffer.cut=true"]
+    assert [compose(each).buffer.cut for each in typed] == [True, False, False, True]
