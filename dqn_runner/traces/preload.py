@@ -1,5 +1,6 @@
 """`buffer.preload`: filling a new run's replay from traces."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ def preload(config: Config, spec: Spec, replay: Replay) -> str:
     source, store = str(config.buffer.preload), replay.store
     found = steps = episodes = 0
     strays, arrays = [], TimeSteps(spec, store.num_envs)
+    record = replay.recorder(arrays)
     for trace in read_traces(source):
         if not _CORE & trace.arrays.keys() and Path(source).is_dir():
             strays.append(Path(trace.origin).name)
@@ -28,7 +30,7 @@ def preload(config: Config, spec: Spec, replay: Replay) -> str:
         reader = Episodes(trace, config, spec)
         found += reader.steps
         for episode in reader:
-            add_episode(replay, arrays, int(np.argmin(store.written)), episode)
+            _add_episode(record, arrays, int(np.argmin(store.written)), episode)
             steps, episodes = steps + len(episode.actions), episodes + 1
     if not steps:
         raise InputError(
@@ -51,9 +53,9 @@ def preload(config: Config, spec: Spec, replay: Replay) -> str:
     return " ".join(notes)
 
 
-def add_episode(replay: Replay, steps: TimeSteps, env: int, played: Played) -> None:
+def _add_episode(record: Callable[[], None], steps: TimeSteps, env: int, played: Played) -> None:
     """Play it into one env's ring, while the others rest."""
-    slot, record = Slot(steps, env), replay.recorder(steps)
+    slot = Slot(steps, env)
     slot.begin(played.frames[0])
     record()
     for t, (action, reward, terminal) in enumerate(
