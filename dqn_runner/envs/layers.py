@@ -143,8 +143,8 @@ class _Attributes:
     """`state_dict` and `load_state_dict` for a library's wrapper."""
 
     def __init__(self, layer: Any) -> None:
-        self._layer, self._paths = layer, [path.split(".") for path in _attributes(layer)]
-        self._paths = [path for path in self._paths if hasattr(layer, path[0])]
+        paths = (path.split(".") for path in _attributes(layer))
+        self._layer, self._paths = layer, [path for path in paths if hasattr(layer, path[0])]
 
     def state_dict(self) -> list[Any]:
         values = (reduce(getattr, path, self._layer) for path in self._paths)

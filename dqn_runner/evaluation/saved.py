@@ -122,13 +122,13 @@ def _stage(
     recorder = Recorder(request.record) if request.record else None
     env, tap = config.env, recorder.tap if recorder else None
     camera = Camera(env, "--video" if request.video else "--render", tap) if request.video or request.render else None
-    pool = (
-        camera.pool
-        if camera
-        else watched_pool(env, tap=tap)
-        if tap
-        else evaluation_pool(env, config.num_envs, episodes)
-    )
+    pool: Pool
+    if camera:
+        pool = camera.pool
+    elif tap:
+        pool = watched_pool(env, tap=tap)
+    else:
+        pool = evaluation_pool(env, config.num_envs, episodes)
     cleanup.callback(pool.close)
     check_fit(spec, pool.spec, config.env.id)
 

@@ -46,9 +46,8 @@ class TorchValues(Values):
         try:
             with torch.no_grad():
                 outputs, after = self._network(obs, state)
-                return agent.q_values(outputs) if risk_levels is None else agent.training_values(
-                    outputs, risk_levels
-                ), after
+                values = agent.q_values(outputs) if risk_levels is None else agent.training_values(outputs, risk_levels)
+                return values, after
         finally:
             for module in self._resting:
                 module.training = True

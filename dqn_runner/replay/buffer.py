@@ -216,10 +216,8 @@ def _extend_and_track(arguments: tuple[np.ndarray, ...], layout: np.ndarray, cha
     length, stride, _, ahead, behind = layout
     size = len(age) // len(written)
     for env, event in enumerate(events):
-        ring, newest = (
-            env * size,
-            written[env] - (2 if event & BEGAN else 1),
-        )  # the count of the last row before a reset
+        ring = env * size
+        newest = written[env] - (2 if event & BEGAN else 1)  # the count of the last row before a reset
         steps = age[ring + newest % size]
         if event & MOVED:
             if newest + behind >= size:

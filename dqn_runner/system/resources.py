@@ -19,7 +19,8 @@ def cores() -> int:
         with suppress(OSError, ValueError):  # no limit is "max", or in version 1 a quota of -1
             names = ["cpu.max"] if unified else ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
             quota, period = map(int, " ".join((group / name).read_text() for name in names).split())
-            limits += [-(-quota // period)] * (quota > 0)
+            if quota > 0:
+                limits.append(-(-quota // period))
     return max(1, min(limits))
 
 

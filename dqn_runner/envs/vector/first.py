@@ -79,6 +79,5 @@ class FirstEnv(gym.Env):
 
     def _first(self, obs: Any, info: Info) -> tuple[Any, dict[str, Any]]:
         self._masks = (obs if isinstance(obs, dict) and ACTION_MASK in obs else info).get(ACTION_MASK)
-        return map_leaves(lambda leaf: leaf if isinstance(leaf, str) else np.array(leaf)[()], row_of(obs, 0)), info_of(
-            info, 0
-        )
+        copied = map_leaves(lambda leaf: leaf if isinstance(leaf, str) else np.array(leaf)[()], row_of(obs, 0))
+        return copied, info_of(info, 0)
