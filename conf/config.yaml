@@ -36,11 +36,13 @@ env:
   name: custom
   id: ???
   kwargs: {}
+  reset_options: {}       # given to each reset, as its options
   wrappers: []            # part of the task: entries with a _target_, each called with the env and its other keys
   train_wrappers: []      # the same, for learning aids that change rewards. No score includes them
   actions: null           # a list of the actions to choose from, as the env takes them
   action_bins: 0          # or this many evenly spaced values on each axis of a Box
   read_as: {}             # how a Box is read: vector, image, pixels or codes, for all fields or by name. Else: auto
+  float64: true           # keep float64 vectors as they are until they are standardised; false: round them at once
   check_bounds: true      # stop at an observation far outside its space; false: only warn
   given: false            # true: it is the function given to train(env=...), and the id is only its name
   vectorized: false       # use the id's own vector env, from its vector_entry_point
@@ -48,7 +50,7 @@ env:
   episodic: false         # the env keeps nothing between episodes, so a resume replays only the open one
   frame_stack: ${tuned:1}
   max_episode_steps: null # null: the env's own limit; 0: none
-  action_mask: false      # obey info["action_mask"]
+  action_mask: false      # obey info["action_mask"]. axes or combinations says which layout it has
   parallel: ${tuned:false}  # step the envs in worker processes
   log_info: []            # info keys to log at each episode's end; is_success always is
   max_words: 32           # the longest text observation
@@ -59,10 +61,10 @@ network:
   _target_: null          # your own encoder
   hidden: ${tuned:[256,256]}  # the dense layers after the encoder
   dueling: ${tuned:false} # auto: unless the agent samples a policy, or lays its head out in its own way
-  layer_norm: ${tuned:false}
+  layer_norm: ${tuned:auto}  # auto: with exploration=param_noise, whose one noise scale must suit every layer
   rescale: ${tuned:false} # map bounded vector observations to [-1, 1]
-  normalize: ${tuned:false}  # standardise vector observations by their running mean and deviation. auto: unless rescale or _target_ is set
-  scale_values: ${tuned:false}  # learn in a unit that suits the rewards; Q-values stay in the env's own
+  normalize: ${tuned:false}  # standardise vector observations by their running centre and scale. auto: unless rescale or _target_ is set
+  scale_values: ${tuned:false}  # learn in a unit that suits the rewards; Q-values stay in the env's own. auto: where the agent allows
   text: ${tuned:gru}      # gru, whose reading of a mission also gates images; or ngrams, which is far quicker
   core: null              # lstm or gru, with buffer=recurrent (null means lstm there)
   core_size: ${tuned:128}
@@ -125,7 +127,7 @@ agent:
   target_tau: ${tuned:1.0}  # 1 copies the weights; less moves the target that far towards them
   double: ${tuned:true}
   loss: ${tuned:huber}    # huber or mse
-  max_grad_norm: ${tuned:10.0}  # 0 turns clipping off
+  max_grad_norm: ${tuned:10.0}  # 0 turns clipping off; auto: at a multiple of the recent norms
 
 eval:
   every: ${tuned:10000}

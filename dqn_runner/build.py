@@ -1,7 +1,7 @@
 """From a config to objects. This is the one place that builds them, users' own classes too."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
@@ -16,6 +16,7 @@ from dqn_runner.backends import Backend
 from dqn_runner.base.agent import Agent, defined_in
 from dqn_runner.base.stream import Stream
 from dqn_runner.config.schema import Config, NetworkConfig
+from dqn_runner.config.secrets import revealed
 from dqn_runner.envs.base import Pool
 from dqn_runner.envs.codec import tokenize
 from dqn_runner.envs.goals import GoalFunctions
@@ -32,15 +33,14 @@ from dqn_runner.learning.frames import place_frames
 from dqn_runner.learning.health import Health
 from dqn_runner.learning.learners import Learner, ReplayLearner, RolloutLearner
 from dqn_runner.learning.loop import Loop
-from dqn_runner.learning.methods import has_built_in_values, make_agent, outputs_values
+from dqn_runner.learning.methods import has_built_in_values, make_agent
 from dqn_runner.learning.mistakes import check_values, naming_own_classes
 from dqn_runner.learning.overlap import OverlappedLearner
 from dqn_runner.learning.schedules import epsilon_schedule, ladder
 from dqn_runner.learning.statistics import InputStatistics
-from dqn_runner.learning.units import ValueUnit
+from dqn_runner.learning.units import Units
 from dqn_runner.learning.values import Values
 from dqn_runner.networks.encoders import CustomEncoder, Encoder
-from dqn_runner.networks.heads import LinearHead
 from dqn_runner.networks.inputs import Scaling
 from dqn_runner.networks.layers import Linear, NoisyLinear
 from dqn_runner.networks.network import Network
@@ -56,10 +56,13 @@ from dqn_runner.system.targets import cannot_build, locate
 CPU = torch.device("cpu")
 
 
-def build_pool(config: Config, seed: int, cleanup: ExitStack) -> Pool:
+def build_pool(config: Config, seed: int, cleanup: ExitStack, learned: Mapping[str, Any] | None = None) -> Pool:
+    """`learned` has the wrappers' states in the run that this one starts from."""
     seed_globals(derive_seed(seed, "envs"))  # for envs that draw from the process-wide streams
     pool = open_pool(config.env, config.num_envs, derive_seed(seed, "envs"))
     cleanup.callback(pool.close)
+    if learned:
+        pool.reset(derive_seed(seed, "envs"), learned)
     return pool
 
 
@@ -94,9 +97,8 @@ def build_loop(
     backend.warm_up(gradient, actor.values)
     streams = _seeded_streams(seed, agent, network, acting)
 
-    heads = [each.head for each in dict.fromkeys([network, target]) if isinstance(each.head, LinearHead)]
-    unit = ValueUnit(heads) if heads and heads[0].unit is not None else None
-    parts = config.agent, weights, target_weights, backend.updater(weights, gradient), unit, frames
+    units = None if network.head.scale is None else Units([each.head for each in dict.fromkeys([network, target])])
+    parts = config.agent, weights, target_weights, backend.updater(weights, gradient), units, frames
     learner: Learner
     beside = None
     if isinstance(memory, Rollout):
@@ -112,10 +114,10 @@ def build_loop(
 
         preloading = partial(preload, config, pool.spec, memory)
     statistics = InputStatistics(network)
-    if config.network.normalize is True and not statistics.inputs:
+    if config.network.normalize is True and not statistics.samples:
         caution(f"network.normalize has no effect: it standardises vectors, and {config.env.id} observes none.")
-    health = Health(config, agent, actor, memory.store)
-    collector = Collector(pool, actor, memory, statistics if statistics.inputs else None, health)
+    health = Health(config, agent, actor, memory.store, network)
+    collector = Collector(pool, actor, memory, statistics if statistics.samples else None, health)
     acts_ahead = overlapping and on_cuda
     overlap = "; the envs step beside the updates" if beside or acts_ahead else ""
     return Loop(collector, learner, network, streams, preloading, f"{backend}{overlap}", acts_ahead)
@@ -146,16 +148,12 @@ def _can_run_beside(config: Config, backend: Backend) -> bool:
 def build_network(config: Config, spec: Spec, agent: Agent, device: torch.device = CPU) -> Network:
     exploration = config.exploration
     core = config.network.core or ("lstm" if config.buffer.recurrent else None)
-    layer_norm = config.network.layer_norm or exploration.name == "param_noise"
     dueling = has_built_in_values(agent) if config.network.dueling == "auto" else config.network.dueling
-    scaled = config.network.scale_values and outputs_values(agent)
-    settings = config.network.model_copy(
-        update={"core": core, "layer_norm": layer_norm, "scale_values": scaled, "dueling": dueling}
-    )
+    settings = config.network.model_copy(update={"core": core, "dueling": dueling})
     noisy = partial(NoisyLinear, sigma=exploration.sigma, stream=Stream())
     linear: Linear = noisy if exploration.name == "noisy" else nn.Linear
     encoder = (
-        Encoder(spec.inputs, settings.name, _scaling(settings), layer_norm, settings.text)
+        Encoder(spec.inputs, settings.name, _scaling(settings), settings.layer_norm, settings.text)
         if settings.target is None
         else _own_encoder(settings, spec)
     )
@@ -178,7 +176,7 @@ def _scaling(settings: NetworkConfig) -> Scaling:
 
 def _own_encoder(settings: NetworkConfig, spec: Spec) -> CustomEncoder:
     assert settings.target is not None
-    make = partial(locate(settings.target, "network._target_"), **settings.arguments)
+    make = partial(locate(settings.target, "network._target_"), **revealed(settings.arguments))
     try:
         encoder = CustomEncoder(spec.inputs, make, _scaling(settings))
         encoder.width(spec)

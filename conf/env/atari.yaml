@@ -10,6 +10,7 @@ tuned:
   network: {hidden: [512], core_size: 512}
   buffer: {capacity: 1000000, priority: {beta_steps: 10000000}}
   adam: {lr: 1e-4, eps: 1.5e-4}
+  c51: {v_min: -10, v_max: 10}
   exploration: {end: 0.01, steps: 1000000}
   agent: {batch_size: 32, learning_starts: 20000, train_every: 4, target_every: 4000}
   eval: {every: 250000, epsilon: 0.01, max_steps: 27000}

@@ -9,7 +9,7 @@ preset:
   tuned:
     num_envs: 1
     env: {sticky: 0.0}
-    network: {hidden: [512], dueling: false, layer_norm: false, normalize: false, scale_values: false}
+    network: {hidden: [512], dueling: false, layer_norm: auto, normalize: false, scale_values: false}
     buffer: {capacity: 1000000}
     optimizer: {schedule: {name: constant}}
     rmsprop: {lr: 2.5e-4, eps: 3.125e-3}

@@ -21,6 +21,7 @@ class CVaR(Agent):
     config: Settings
     capturable = True
     adjustable_keys = ("alpha",)
+    loss_degrees = (1, 2)
     unused_keys = ("loss",)
 
     def head_shape(self, num_actions: int) -> tuple[int, int]:

@@ -3,6 +3,8 @@
 On a CPU, a kernel in `kernels/losses.py` mirrors this loss: change the two together.
 """
 
+from functools import cached_property
+
 from torch import Tensor, device
 from torch.nn import functional
 
@@ -20,6 +22,10 @@ class DQN(Agent):
     config: Settings
     capturable = True
     _target_scale: Scale | None = None
+
+    @cached_property
+    def loss_degrees(self) -> tuple[int, ...]:  # type: ignore[override]
+        return () if self.config.squash else (2,)
 
     def head_shape(self, num_actions: int) -> tuple[int, int]:
         return num_actions, 1

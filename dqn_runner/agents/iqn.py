@@ -28,6 +28,7 @@ class IQN(DQN):
     config: Settings
     capturable = True
     adjustable_keys = ("kappa", "samples")
+    loss_degrees = (1, 0)
     unused_keys = ("loss", "squash")
 
     def head_shape(self, num_actions: int) -> tuple[int, int]:

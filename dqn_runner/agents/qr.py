@@ -18,6 +18,7 @@ class QR(DQN):
     config: Settings
     capturable = True
     adjustable_keys = ("kappa",)
+    loss_degrees = (1,)
     unused_keys = ("loss", "squash")
 
     def head_shape(self, num_actions: int) -> tuple[int, int]:

@@ -70,6 +70,7 @@ RANDOM_AND_HUMAN = {
     "Zaxxon": (32.5, 9173.3),
 }
 
+GAME_STEPS = 27_000  # half an hour, of four frames a step
 _ALE_ID = re.compile(r"(?:ale_py:)?(?:ALE/(\w+)-v5|(\w+?)(?:NoFrameskip|Deterministic)?-v[04])")
 
 

@@ -21,8 +21,9 @@ _NO_EFFECT = {
     "run_dir",
     "resume",
     "objective",
-    "env.id",  # the task, with env.kwargs
+    "env.id",  # the task, with the next two
     "env.kwargs",
+    "env.reset_options",
     "env.log_info",
     "env.episodic",
     "env.check_bounds",
@@ -51,6 +52,7 @@ _ADDED = {
         "env.read_as": "auto",
         "buffer.device": "auto",
         "overlap": "auto",
+        "env.float64": "true",
     },
 }
 _CHOICE_KEYS = {f"{group}.name": group for group in GROUPS}

@@ -7,12 +7,13 @@ from pathlib import Path
 
 from dqn_runner.analysis import atari
 from dqn_runner.analysis.labels import with_labels
-from dqn_runner.analysis.metrics import EVALUATION, Metric, find_metric
+from dqn_runner.analysis.metrics import EVALUATION, TRAINING, Metric, find_metric
 from dqn_runner.analysis.pooling import pool_tasks
 from dqn_runner.analysis.ranking import Ranking, Verdict, rank_task
-from dqn_runner.analysis.runs import load_runs
+from dqn_runner.analysis.runs import Run, load_runs
 from dqn_runner.analysis.samples import Sample, take_samples
 from dqn_runner.analysis.settings import Setting, group_settings
+from dqn_runner.analysis.text import listed
 from dqn_runner.errors import printable
 
 _FEW_SEEDS = 5
@@ -58,7 +59,7 @@ def build_report(
     settings, shared = group_settings(runs, timing=metric.is_timing)
     settings = with_labels(settings, labels)
     samples = take_samples(settings, metric, notes)
-    human = {run.task: pair for run in runs if metric.is_return and (pair := atari.random_and_human(run.config["env"]))}
+    human = _human_scales(runs, metric, notes)
 
     by_task: dict[str, list[Sample]] = defaultdict(list)
     for sample in samples:
@@ -70,6 +71,27 @@ def build_report(
     if human:
         notes.append(atari.CREDIT)
     return Report(metric, shared, tasks, pools, [printable(note) for note in notes], settings[: len(labels)])
+
+
+def _human_scales(runs: Sequence[Run], metric: Metric, notes: list[str]) -> dict[str, tuple[float, float]]:
+    scales = {
+        run.task: pair for run in runs if metric.is_return and (pair := atari.random_and_human(run.config["env"]))
+    }
+    if short := sorted({run.task for run in runs if run.task in scales and _plays_short(run, metric)}):
+        notes.append(
+            f"No human-normalised score for {listed(short)}: games were cut off sooner than the {atari.GAME_STEPS:,} "
+            "steps that the published scores allow. Raise eval.max_steps, and leave env.max_episode_steps out."
+        )
+    return {task: pair for task, pair in scales.items() if task not in short}
+
+
+def _plays_short(run: Run, metric: Metric) -> bool:
+    evaluation = {} if metric.name == TRAINING else run.config.get("eval") or {}
+    env = run.config["env"] | (evaluation.get("env") or {})
+    frames = (env.get("kwargs") or {}).get("max_num_frames_per_episode")
+    capped = run.summary.get("eval_capped") or metric.name != EVALUATION  # the best evaluation's count is not kept
+    limits = env.get("max_episode_steps"), frames and frames / 4, capped and evaluation.get("max_steps")
+    return any(limit and limit < atari.GAME_STEPS for limit in limits)
 
 
 def _warn_of_few_seeds(tasks: list[Ranking]) -> list[str]:

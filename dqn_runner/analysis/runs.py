@@ -10,6 +10,7 @@ import yaml
 
 from dqn_runner.analysis.text import as_typed, counted, listed
 from dqn_runner.config import limits, schema
+from dqn_runner.config.keys import flatten
 from dqn_runner.errors import InputError, printable
 from dqn_runner.storage.finding import marks_a_run, walk
 from dqn_runner.storage.folder import FORMAT_VERSION as RUN_VERSION
@@ -83,6 +84,7 @@ def _make_run(folder: Path, config: dict[str, Any], summary: dict[str, Any]) -> 
         raise _DamagedError(f"{folder / 'config.yaml'} has env.kwargs that are not a mapping")
     if not (isinstance(summary.get("status"), str) and isinstance(overrides, list)):
         raise _DamagedError(f"{folder / 'summary.json'} lacks a status or a list of overrides")
+    kwargs = flatten({"options": env.get("reset_options") or {}}) | kwargs
     task = " ".join([env["id"], *sorted(f"{key}={as_typed(value)}" for key, value in kwargs.items())])
     typed = {key.strip().lstrip("+~"): value for key, _, value in (str(text).partition("=") for text in overrides)}
     return Run(folder, config, summary, seed, printable(task), typed)

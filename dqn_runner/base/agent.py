@@ -30,6 +30,10 @@ class Agent(ABC):
 
     capturable = False  # its methods are pure functions of tensors, so a CUDA graph may replay them. Never inherited
 
+    # For `network.scale_values`: cut the outputs' last axis into this many equal blocks. 2 marks values in the
+    # rewards' units whose loss grows as their square, 1 those whose loss grows as they do, and 0 what is no value.
+    loss_degrees: tuple[int, ...] = ()
+
     on_policy = False  # True makes all three choices below as A2C does. Each can also be set by itself.
 
     def __init__(self, config: AgentConfig) -> None:
@@ -99,6 +103,13 @@ class Agent(ABC):
 def defined_in(agent: Agent, name: str) -> type:
     """The class that an agent takes a method or an attribute from."""
     return next(kind for kind in inspect.getmro(type(agent)) if name in vars(kind))
+
+
+def value_degrees(agent: Agent) -> tuple[int, ...]:
+    """Its `loss_degrees`, unless a subclass has since changed what the outputs mean."""
+    declarer = defined_in(agent, "loss_degrees")
+    holds = all(issubclass(declarer, defined_in(agent, name)) for name in ("head_shape", "build_head", "q_values"))
+    return agent.loss_degrees if holds else ()
 
 
 def as_shipped(agent: Agent, methods: Iterable[str]) -> bool:

@@ -49,7 +49,9 @@ def to_device(array: np.ndarray, device: torch.device) -> Tensor:
     tensor = torch.from_numpy(array)
     if device.type == "cuda":  # from pinned memory, the copy does not wait for the work that is queued
         return tensor.pin_memory().to(device, non_blocking=True)
-    return tensor if device.type == "cpu" else tensor.to(device)
+    if device.type == "cpu":
+        return tensor
+    return (tensor.float() if tensor.dtype is torch.float64 else tensor).to(device)  # MPS has no float64
 
 
 Source = Callable[[Stream, str, Sequence[int], torch.device], Tensor]

@@ -16,6 +16,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("run", metavar="RUN", help="a run's folder, or a checkpoint or snapshot in it")
     parser.add_argument("file", metavar="FILE.onnx")
     parser.add_argument("--best", action="store_true", help="the policy of its best evaluation, not its newest")
+    parser.add_argument("--wrapped", action="store_true", help="take what the wrappers return, whatever they learned")
     args = parser.parse_args(argv)
     path = Path(args.file).expanduser()
     if path.suffix.lower() != ".onnx":
@@ -24,5 +25,5 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     from dqn_runner.export.onnx_file import export  # PyTorch is slow to import
 
-    ports = export(args.run, path, args.best, lambda notice: print(notice, file=sys.stderr))
+    ports = export(args.run, path, args.best, args.wrapped, lambda notice: print(notice, file=sys.stderr))
     print("\n  ".join([f"Wrote {path}", *ports]))

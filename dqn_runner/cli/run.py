@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-import yaml
+from omegaconf import OmegaConf
 
 from dqn_runner import api
 from dqn_runner.cli.application import known_early, run_hydra, task_in_a_sweep, tidy_on_refusal
@@ -22,6 +22,7 @@ from dqn_runner.run.configure import checked_against_saved, config_of, configure
 from dqn_runner.storage.folder import RunFolder, find_run
 from dqn_runner.storage.manifest import FILE, is_sweep
 from dqn_runner.sweeps.hydra_job import with_absolute_paths
+from dqn_runner.system.resources import require_posix
 
 
 @guarded
@@ -44,6 +45,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if resume and library.files.primary:
         warn(f"A resume keeps the saved config, so only the hydra keys of {library.files.primary} are read.")
     if resume and is_sweep(resume) and not args.cfg:
+        require_posix("A sweep", "resume each job's folder by itself")
+
         from dqn_runner.sweeps.start import resume_sweep
 
         with cautions_to(warn):
@@ -81,7 +84,7 @@ def _show(library: Library, overrides: Sequence[Override], package: str | None) 
             raise InputError(f"--package {package}: the config has no such key.{nearest_key(package, known_keys())}")
         shown = limits.at(shown, tuple(package.split(".")))
         print(f"# @package {package}\n" * isinstance(shown, dict), end="")
-    print(yaml.safe_dump(shown, sort_keys=False, allow_unicode=True).removesuffix("...\n"), end="")
+    print(OmegaConf.to_yaml(shown) if isinstance(shown, dict | list) else OmegaConf.to_yaml([shown])[2:], end="")
     return 0
 
 
@@ -104,10 +107,14 @@ def _train(library: Library, overrides: Sequence[Override], resume: Path | None)
 
 
 def _sweep(library: Library, texts: Sequence[str]) -> int:
-    from dqn_runner.sweeps import plan, plugins
+    require_posix("A sweep", "start each run by itself")
+
+    from dqn_runner.sweeps import plan, plugins, settings
 
     first = plan.first_selection(library, texts)
     planned = plan.new_sweep(library, texts, first)
+    if settings.is_ours(first.data["hydra"]["sweeper"]):  # it reads the plan, and Hydra saves its arguments
+        first.arguments[:] = [text for text in first.arguments if split(text)[1] != "hydra.sweeper.storage"]
     arguments = [*first.arguments, _literal("hydra.sweep.dir", planned.folder), "hydra.mode=MULTIRUN", "--multirun"]
     with (
         cautions_to(warn),

@@ -114,7 +114,7 @@ def apply(data: dict[str, Any], override: Override) -> None:
 
 def _slot(node: Any, part: str, override: Override) -> Any:
     if isinstance(node, dict):
-        return part
+        return next((key for key in node if part not in node and str(key) == part), part)
     if isinstance(node, list) and part.isdigit() and int(part) < len(node):
         return int(part)
     parent = override.key[: override.key.rindex(f".{part}")]

@@ -21,6 +21,8 @@ def needed_option(config: Config, key: str, is_atari: Callable[[EnvConfig], bool
     owners = builtin.owners(key)
     if group == "env":
         return "an Atari env, such as env=breakout" if "atari" in owners and not is_atari(config.env) else None
+    if key == "buffer.cut" and config.buffer.cut and config.exploration.name in ("noisy", "param_noise"):
+        return None if config.buffer.preload else "random actions to cut at, as exploration=linear takes"
     if group == "tracker" and owners and owners[0] not in config.tracker.options and key != f"tracker.{owners[0]}":
         return f"tracker={owners[0]}"
     if group in ("agent", "optimizer", "exploration", "distributed"):

@@ -18,9 +18,12 @@ from dqn_runner.errors import InputError
 
 FOLDER_KEYS = ("run_dir", "resume", "hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir")
 TEXT_KEYS: tuple[str, ...] = (*FOLDER_KEYS, "init_from", "buffer.preload", "env.id", "name", "hydra.sweeper.storage")
-TEXT_KEYS += ("tracker.uri", "tracker.project", "tracker.group")
+TEXT_KEYS += ("tracker.uri", "tracker.project", "tracker.group", "tracker.entity", "hydra.sweeper.study_name")
+TEXT_KEYS += tuple(f"hydra.launcher.{key}" for key in ("partition", "qos", "account", "comment", "constraint"))
 """Keys whose values are taken as typed, so that no path needs a second layer of quotes."""
 
+_TEXT_LISTS = ("tags", "env.log_info")
+_BARE_ITEM = re.compile(r"""'[^']*'|"[^"]*"|(?<=[\[,])\s*([\w.+-]+)\s*(?=[,\]])""")
 _SHAPE = re.compile(r"(?P<prefix>\+{0,2}|~)(?P<key>[\w][\w./@-]*)(=(?P<value>.*))?", re.DOTALL)
 _COUNT = re.compile(r"0|[1-9]\d{0,17}")
 _STRUCTURED = re.compile(r"""[\[{'"]|\w+\(.*\)$""")
@@ -77,6 +80,8 @@ def read_value(text: str, value: str) -> HydraOverride | None:
     """`value` as Hydra reads it, or None if it is plain text with characters that Hydra would want quoted."""
     if max(itertools.accumulate((sign in "[{(") - (sign in "]})") for sign in value), default=0) > limits.NESTING:
         raise InputError(f"{text[:40]}... nests more than {limits.NESTING} deep. Flatten it.")
+    if split(text)[1] in _TEXT_LISTS:
+        value = _BARE_ITEM.sub(lambda item: f"'{item[1]}'" if item[1] else item[0], value)
     try:
         return _parser().parse_override(f"key={value}")
     except HydraException as error:

@@ -28,7 +28,7 @@ def as_overrides(config: Mapping[Any, Any], prefix: str = "") -> Iterator[Overri
         if rest == "name" and group in GROUPS and (group != "env" or value in builtin.options("env")):
             key = group
         nests = key in schema_keys() or key.partition(".")[0] == "hydra"
-        if isinstance(value, dict) and value and nests and key != "env.kwargs":
+        if isinstance(value, dict) and value and nests and key not in ("env.kwargs", "env.reset_options"):
             yield from as_overrides(value, f"{key}.")
         elif is_hydras(key):
             yield from parse([f"{key}={value if isinstance(value, str) else as_override(value)}"])

@@ -64,7 +64,7 @@ def check_changes(saved: Config, config: Config, folder: Path, adjustable: Seque
 
     `adjustable` has the agent's own keys that may change.
     """
-    before, after = (flatten(each.model_dump(mode="json", by_alias=True)) for each in (saved, config))
+    before, after = (flatten(each.plain()) for each in (saved, config))
     adjustable = [*adjustable, *(key for key in config.own_keys if key not in saved.own_keys)]
     for key in {**before, **after}:
         if before.get(key) != after.get(key) and not within(key, *CHANGEABLE, *adjustable):

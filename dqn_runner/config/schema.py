@@ -6,9 +6,11 @@ A field has a default here only if some options' files leave it out.
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic_core import to_jsonable_python
 
 from dqn_runner.config import limits
 from dqn_runner.config.merging import merge_into
+from dqn_runner.config.secrets import Secret, escaped, map_texts
 
 FORMAT_VERSION = 2
 
@@ -33,6 +35,7 @@ Share = Annotated[float, Field(ge=0, le=1), _NUMBER]
 PositiveShare = Annotated[float, Field(gt=0, le=1), _NUMBER]
 Decay = Annotated[float, Field(ge=0, lt=1), _NUMBER]
 PathText = Annotated[str, Field(min_length=1), BeforeValidator(_path_text)]
+MaxNorm = NonNegative | Literal["auto"] | None
 Reading = Literal["auto", "vector", "image", "pixels", "codes"]
 Width = Annotated[PositiveCount, Field(le=limits.WIDTH)]
 Depth = Annotated[PositiveCount, Field(le=limits.FRAMES)]
@@ -43,6 +46,18 @@ Quantiles = Annotated[PositiveCount, Field(le=limits.QUANTILES)]
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    def plain(self, **options: Any) -> dict[str, Any]:
+        """In dicts, lists, numbers and text. JSON's own form would turn keys into text, and infinity into null."""
+        return _plain(self.model_dump(by_alias=True, **options))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_plain(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return value if type(value) in (str, Secret, int, float, bytes) else to_jsonable_python(value)
 
 
 class Pluggable(Section):
@@ -64,7 +79,7 @@ class EnvConfig(Section):
     wrappers: list[Pluggable]
     frame_stack: Depth
     max_episode_steps: Count | None
-    action_mask: bool
+    action_mask: bool | Literal["axes", "combinations"]
     parallel: bool
     log_info: list[str]
     max_words: Annotated[PositiveCount, Field(le=limits.WORDS)]
@@ -72,6 +87,7 @@ class EnvConfig(Section):
     sticky: Share = 0.25
     noop_max: Count = 30
     life_loss: bool = False
+    reset_options: dict[str, Any] = Field(default_factory=dict)
     train_wrappers: list[Pluggable] = Field(default_factory=list)
     actions: Annotated[list[Any], Field(min_length=1, max_length=limits.ACTIONS)] | None = None
     action_bins: Annotated[Count, Field(le=limits.ACTIONS)] = 0
@@ -79,9 +95,10 @@ class EnvConfig(Section):
     vectorized: bool = False
     legacy: bool = False
     episodic: bool = False
-    # A config that lacks these two was saved by version 1, and goes on as it began.
+    # A config that lacks these was saved by version 1, and goes on as it began.
     read_as: Reading | Literal["v1"] | dict[str, Reading] = "v1"
     check_bounds: bool = False
+    float64: bool = False
 
 
 class NetworkConfig(Pluggable):
@@ -93,7 +110,7 @@ class NetworkConfig(Pluggable):
     core: Literal["lstm", "gru"] | None
     core_size: Width
     normalize: bool | Literal["auto"] = False
-    scale_values: bool = False
+    scale_values: bool | Literal["auto"] = False
     text: Literal["gru", "ngrams"] = "gru"
 
     @property
@@ -200,7 +217,7 @@ class AgentConfig(Pluggable):
     target_tau: PositiveShare
     double: bool
     loss: Literal["huber", "mse"]
-    max_grad_norm: NonNegative | None
+    max_grad_norm: MaxNorm
 
     if not TYPE_CHECKING:
 
@@ -314,5 +331,5 @@ class Config(Section):
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data that validates back to this config, without the keys of options that were not chosen."""
-        data = self.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude={"format_version"})
-        return {"format_version": FORMAT_VERSION, **data}
+        data = self.plain(exclude_unset=True, exclude={"format_version"})
+        return {"format_version": FORMAT_VERSION, **map_texts(data, lambda _, text: escaped(text))}

@@ -22,6 +22,9 @@ TUNERS = ("preset", "env", "agent")
 BASE = "_base_"
 """In the `agent` section of a user's own agent: the built-in option whose `when` entries apply to it too."""
 
+FAMILIES = {"minigrid": r"(^|:)(MiniGrid|BabyAI)-"}
+"""Further conditions under `when`, which hold for an `env.id` of this form."""
+
 _NAMED = (*TUNERS, "network", "optimizer", "exploration")
 _SIMPLE = re.compile(r"\$\{tuned:[^${}]*?(?:,\s*([A-Za-z_][\w.]*))?\}")
 _ABSENT = object()
@@ -35,7 +38,7 @@ def register() -> None:
 def applied(raw: dict[str, Any]) -> dict[str, Any]:
     """A copy of a config with each `${tuned:…}` looked up, unless that leads to another interpolation."""
     whole = all(isinstance(raw.get(group), dict) for group in (*_NAMED, "buffer"))
-    plain = whole and "${" not in str([raw[group].get("name") for group in _NAMED])
+    plain = whole and "${" not in str([raw["env"].get("id"), *(raw[group].get("name") for group in _NAMED)])
     layers = list(_layers(raw)) if plain else None
 
     def walk(value: Any, key: str) -> Any:
@@ -84,4 +87,5 @@ def _conditional(tuning: Any, root: Any) -> Iterator[Any]:
     if isinstance(tuning, Mapping) and isinstance(when := tuning.get("when"), Mapping):
         chosen = [root["agent"].get(BASE), *(root[group].get("name") for group in _NAMED if group != "env")]
         chosen += [option for option in BUFFER_OPTIONS if root["buffer"].get(option)]
+        chosen += [family for family, pattern in FAMILIES.items() if re.search(pattern, str(root["env"].get("id")))]
         yield from (when[option] for option in reversed(list(when)) if option in chosen)

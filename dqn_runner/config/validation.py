@@ -16,7 +16,8 @@ from dqn_runner.config.effects import UNTIMED_EXPLORATION
 from dqn_runner.config.keys import GROUPS, flatten, nearest_key, within
 from dqn_runner.config.resolving import interpolations, resolve
 from dqn_runner.config.schema import FORMAT_VERSION, RELEASED_AGENT_KEYS, AgentConfig, Config
-from dqn_runner.config.tuning import BASE, TUNERS
+from dqn_runner.config.secrets import held_back, released
+from dqn_runner.config.tuning import BASE, FAMILIES, TUNERS
 from dqn_runner.errors import BadKey, did_you_mean
 
 Settings = TypeVar("Settings", bound=AgentConfig)
@@ -30,9 +31,11 @@ _TRAINING_ONLY = (
     "life_loss",
     "frame_stack",
     "read_as",
+    "float64",
     "episodic",
     "given",
 )
+_TRUE_IN_VERSION_1 = ("network", "scale_values", "auto"), ("env", "action_mask", "combinations")
 _CONDITIONS = ("agent", "network", "optimizer", "exploration", "buffer", "preset")
 _AUTO_STEPS, _AUTO_PQN_STEPS, _AUTO_FINITE_STEPS = 8_000, 20_000, 50_000  # docs/envs.md has the reasons
 
@@ -68,9 +71,12 @@ def validate(config: DictConfig | Mapping[str, Any], own_options: Collection[str
         if raw[group].get("tuned") is not None:
             _check_tuning(f"{group}.tuned", raw[group]["tuned"], tunable, chosen)
 
-    data = resolve(raw, [key for key in raw if key != "hydra"])
+    data = released(resolve(held_back(raw, _is_argument), [key for key in raw if key != "hydra"]))
     if isinstance(version, int):
         data["format_version"] = FORMAT_VERSION  # the schema's defaults are what an older one meant by a missing key
+    for group, key, meaning in _TRUE_IN_VERSION_1 if version == 1 else ():
+        if data[group].get(key) is True:
+            data[group][key] = meaning
     for group in TUNERS:
         data[group].pop("tuned", None)
     data["agent"].pop(BASE, None)
@@ -89,6 +95,9 @@ def validate(config: DictConfig | Mapping[str, Any], own_options: Collection[str
             finite = _AUTO_FINITE_STEPS
         steps = _AUTO_PQN_STEPS if data["agent"].get("name") == "pqn" else _AUTO_STEPS
         return validate(_with_exploration(raw, steps=steps, finite_steps=finite), own_options)
+    perturbs = exploration.get("name") == "param_noise"
+    if data["network"].get("layer_norm") == "auto" or (version == 1 and perturbs):
+        data["network"]["layer_norm"] = perturbs
     buffer = data["buffer"]
     single = not any(buffer.get(option) for option in ("her", "learned_her", "recurrent"))
     if buffer.get("cut") == "auto":
@@ -114,6 +123,12 @@ def validate(config: DictConfig | Mapping[str, Any], own_options: Collection[str
     _check_plugins(result)
     _check_eval_env(result)
     return result
+
+
+def _is_argument(key: str) -> bool:
+    """Whether only a user's own code reads it."""
+    ours = any(name in builtin.known_keys() for name in (key, key.removeprefix("eval.")))
+    return not (ours or within(key, "tags", "network.hidden", "optimizer", "exploration"))
 
 
 def _with_exploration(raw: dict[str, Any], **values: int | None) -> dict[str, Any]:
@@ -211,6 +226,8 @@ def _unknown(key: str, value: Any, known: Collection[str], advice: str = "") -> 
         key = next(iter(flatten(value, f"{key}.")))
     if within(key, "env") and key.split(".")[1] in GROUPS:
         advice = " In an env's file, other groups' values go under 'tuned:'."
+    elif within(key, "env.options", "env.reset", "env.reset_kwargs"):
+        return BadKey(key, f"There is no key {key}. The options of the env's reset go under env.reset_options.")
     elif within(key, "env"):
         advice = f" An argument of the env itself goes under env.kwargs.{key.removeprefix('env.')}."
     hint = nearest_key(key, known) + advice
@@ -238,7 +255,7 @@ def _check_tuning(where: str, tuning: Any, tunable: Collection[str], own_options
     if dotted := _dotted(values):
         raise BadKey(where, f"{where} has the key '{dotted}'. In YAML, nest its parts in place of the dots.")
     if own_options is not None and isinstance(values.get("when"), dict):
-        options = [*own_options, *(option for group in _CONDITIONS for option in builtin.options(group))]
+        options = [*own_options, *FAMILIES, *(option for group in _CONDITIONS for option in builtin.options(group))]
         for option, entry in values.pop("when").items():
             key = f"{where}.when.{option}"
             if option not in options:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from typing import Any
 
 from dqn_runner.build import build_network
 from dqn_runner.config.schema import Config
@@ -39,7 +40,7 @@ def first_network(config: Config, pool: Pool, initialize: Callable[[Network], No
 
 
 def build_server(
-    config: Config, pool: Pool, network: Network, threads: int, display: Display, cleanup: ExitStack
+    config: Config, pool: Pool, network: Network, learned: Any, threads: int, display: Display, cleanup: ExitStack
 ) -> Server:
     """`threads` is what a plain run would use on this machine."""
     settings = config.distributed
@@ -48,7 +49,7 @@ def build_server(
         threads = max(1, threads // settings.workers) if cluster.private else 1
     if cluster.private and settings.workers > cores():
         display.warn(f"distributed.workers={settings.workers} share {cores()} core(s), so the extra ones add no speed.")
-    workers = RayWorkers(config, network, cluster, threads, display)
+    workers = RayWorkers(config, network, learned, cluster, threads, display)
     cleanup.callback(workers.close)
     where = "a private Ray" if cluster.private else "a cluster"
     display.say(

@@ -38,8 +38,11 @@ class WorkerHandle:
 
 
 class RayWorkers:
-    def __init__(self, config: Config, network: Network, cluster: Cluster, threads: int, display: Display) -> None:
-        """Workers begin as copies of `network`. `threads` is each one's."""
+    def __init__(
+        self, config: Config, network: Network, learned: Any, cluster: Cluster, threads: int, display: Display
+    ) -> None:
+        """Workers begin as copies of `network`, with wrappers that have `learned` so much. `threads` is each one's."""
+        self._learned = learned
         self._network, self._display, self._ray, self._private = network, display, cluster.ray, cluster.private
         workers = config.distributed.workers
         cpus, gpus = 1 if cluster.private else threads, cluster.gpu_share(config.device, workers)
@@ -131,7 +134,8 @@ class RayWorkers:
         crowds = Counter(host for host, _ in places)
         neighbours = [crowds[host] for host, _ in places]
         builds = [
-            handle.actor.build.remote(self._config, first, n) for handle, n in zip(handles, neighbours, strict=True)
+            handle.actor.build.remote(self._config, first, self._learned, n)
+            for handle, n in zip(handles, neighbours, strict=True)
         ]
         self._gather(handles, builds)
         notes = self._gather(

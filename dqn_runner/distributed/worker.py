@@ -37,8 +37,11 @@ class Worker:
         workspace.enter(self._cleanup)
         return socket.gethostname(), os.getpid()
 
-    def build(self, config: Config, first: Mapping[str, np.ndarray], neighbours: int) -> None:
-        """`first` is the whole network's state. `neighbours` counts the replays yet to be made on this machine."""
+    def build(self, config: Config, first: Mapping[str, np.ndarray], learned: Any, neighbours: int) -> None:
+        """`first` is the whole network's state, and `learned` that of the wrappers, if the run starts from another.
+
+        `neighbours` counts the replays yet to be made on this machine.
+        """
 
         def initialize(network: Network) -> None:
             network.load_state_dict({name: torch.tensor(array) for name, array in first.items()})
@@ -46,7 +49,7 @@ class Worker:
         seed = plan.worker_seed(config, self._index)
         self._round_steps = plan.round_steps(config)
         self._log_every = config.log_every and max(1, config.log_every // config.distributed.workers)
-        pool = build_pool(config, seed, self._cleanup)
+        pool = build_pool(config, seed, self._cleanup, learned)
         device = pick_device(config.device, pool.spec)
         threads = pick_threads(config, pool.spec, device)
         self._cleanup.enter_context(configured(device, threads, config.deterministic, not config.buffer.recurrent))

@@ -54,6 +54,14 @@ def categories(space: _COUNTABLE) -> tuple[tuple[int, ...], tuple[int, ...]]:
     return tuple(np.ravel(sizes).tolist()), tuple(np.ravel(space.start).tolist())
 
 
+def axis_sizes(space: gym.Space, cfg: EnvConfig) -> tuple[int, ...]:
+    """The number of choices on each axis, if a mask may go by those."""
+    if cfg.actions is not None and not isinstance(space, _COUNTABLE):
+        return ()
+    sizes = tuple(len(axis) for leaf in parts_of(space) for axis in _axes(leaf, cfg))
+    return sizes if len(sizes) > 1 else ()
+
+
 def places_in_own_order(space: gym.Space, table: str) -> tuple[int, tuple[int, ...]] | None:
     """If the env counts its actions, and so its mask does: how many, and where each of the table's is among them."""
     if not (table and isinstance(space, _COUNTABLE)):

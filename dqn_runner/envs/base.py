@@ -44,8 +44,11 @@ class Pool(ABC):
         """Take `steps.actions`, and fill in the rest of `steps`."""
 
     @abstractmethod
-    def reset(self, seed: int, frozen: Mapping[str, Any] | None = None) -> None:
-        """Start every env over, as if newly built with this seed. `frozen` is another pool's `wrapper_states`."""
+    def reset(self, seed: int, learned: Mapping[str, Any] | None = None) -> None:
+        """Start every env over, as if newly built with this seed.
+
+        `learned` is another pool's `wrapper_states`. Training goes on from them, and an evaluation is held at them.
+        """
 
     @abstractmethod
     def abandon(self, i: int) -> Episode:

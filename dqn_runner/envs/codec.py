@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from dqn_runner.envs.actions import numbers_of, thawed
+from dqn_runner.envs.masks import read_mask
 from dqn_runner.envs.spec import ACTION_MASK, Field, Frame, Spec
 from dqn_runner.errors import InputError, RunError
 
@@ -50,7 +51,7 @@ class Codec:
                     raise InputError(f"The observation lacks '{name}', which its space declares.") from None
             frame[name] = read(value)
         if self._mask is not None:
-            frame[ACTION_MASK] = _read_mask(self._mask, obs if self._mask.path else info, last)
+            frame[ACTION_MASK] = read_mask(self._mask, obs if self._mask.path else info, last)
         return frame
 
     def action(self, index: int) -> Any:
@@ -178,27 +179,3 @@ def _wrong_shape(field: Field, value: Any) -> InputError:
     return InputError(
         f"The observation '{field.name}' has shape {np.shape(value)}, but its space declares {field.source_shape}."
     )
-
-
-def _read_mask(field: Field, source: Mapping[str, Any] | None, last: bool) -> np.ndarray:
-    value = source.get(ACTION_MASK) if source else None
-    if value is None:
-        if last:
-            return np.ones(field.shape, bool)
-        where = "the observation" if field.path else "info"
-        raise InputError(
-            f"env.action_mask=true, but {where} has no 'action_mask'. "
-            "Return one from reset and step, or set env.action_mask=false."
-        )
-    mask = np.array(value, bool).ravel()
-    if field.starts and mask.shape == field.source_shape:
-        mask = mask[list(field.starts)]
-    elif field.starts:
-        raise InputError(f"The action mask has {mask.size} entries. It needs {field.source_shape[0]}, as the env has.")
-    if mask.shape != field.shape:
-        raise InputError(f"The action mask has {mask.size} entries. It needs {field.shape[0]}, one for each action.")
-    if not np.count_nonzero(mask):
-        if not last:
-            raise RunError("The action mask allows no action, but the episode goes on. Allow one, or end the episode.")
-        mask[:] = True
-    return mask

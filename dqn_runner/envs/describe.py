@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from dqn_runner.config import limits
 from dqn_runner.config.schema import EnvConfig
-from dqn_runner.envs.actions import action_layout, categories, places_in_own_order
+from dqn_runner.envs.actions import action_layout, axis_sizes, categories, places_in_own_order
 from dqn_runner.envs.boxes import Box
 from dqn_runner.envs.layers import is_a
 from dqn_runner.envs.spec import ACTION_MASK, DESIRED_GOAL, MISSION, Field, Spec
@@ -29,14 +29,15 @@ def describe(env: gym.Env, cfg: EnvConfig, notes: list[str] | None = None) -> Sp
     mask_path: Path = ()
     for path, space in leaves(env.observation_space, ()):
         name = "/".join(map(str, path)) or "obs"
+        if cfg.action_mask and path[:1] == (ACTION_MASK,):
+            mask_path = path[:1]
+            continue
         if name == ACTION_MASK:
-            if cfg.action_mask:
-                mask_path = path
-                continue
             name = f"obs/{name}"  # it is not obeyed, so it is an input like any other
         stack = 1 if name in (DESIRED_GOAL, MISSION) else cfg.frame_stack
         boxes += [name] * isinstance(space, spaces.Box | spaces.MultiBinary)
-        fields.append(_within_limits(replace(_field(name, space, env, cfg, notes), path=path, stack=stack)))
+        field = _field(name, space, env, cfg, notes)
+        fields.append(_within_limits(replace(field, path=path, stack=stack, source_dtype=str(space.dtype))))
     _check_readings(cfg, boxes)
     if not fields:
         raise InputError(f"{cfg.id} observes nothing. Give it an observation space with at least one entry.")
@@ -44,6 +45,8 @@ def describe(env: gym.Env, cfg: EnvConfig, notes: list[str] | None = None) -> Sp
         raise InputError(f"{cfg.id} has two observations whose keys join to the same name. Remove the / from its keys.")
     if cfg.action_mask:
         mask = Field(ACTION_MASK, "mask", (prod(actions.sizes),), "bool", path=mask_path)
+        layout = "" if cfg.action_mask is True else cfg.action_mask
+        mask = replace(mask, axes=axis_sizes(env.action_space, cfg), layout=layout)
         if own := places_in_own_order(env.action_space, actions.table):
             mask = replace(mask, source_shape=own[:1], starts=own[1])
         fields.append(mask)
@@ -71,6 +74,8 @@ def _field(name: str, space: gym.Space, env: gym.Env, cfg: EnvConfig, notes: lis
         ):
             reading = "auto"  # among several fields, one word for all is about the grids
         field, doubtful = Box(name, space, env).read(reading)
+        if cfg.float64 and field.kind == "vector" and space.dtype == np.float64:
+            field = replace(field, dtype="float64")
         if doubtful and notes is not None:
             key = "env.read_as" if name == "obs" else f"env.read_as.{name}"
             others = " or ".join(

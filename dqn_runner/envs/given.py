@@ -11,6 +11,7 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import SyncVectorEnv, VectorEnv
 
 from dqn_runner.config.schema import EnvConfig
+from dqn_runner.config.secrets import revealed
 from dqn_runner.errors import InputError, brief
 
 EnvFunction = Callable[..., gym.Env | VectorEnv]
@@ -54,7 +55,7 @@ def check_expected(cfg: EnvConfig, function: EnvFunction | None) -> None:
 def try_out(function: EnvFunction, kwargs: dict[str, Any], num_envs: int) -> tuple[str, int | None]:
     """What reports call the task (its id if it has one, else its class) and, if it is a vector env, its size."""
     try:
-        env = _Maker(function, (gym.Env, VectorEnv))(num_envs, **kwargs)
+        env = _Maker(function, (gym.Env, VectorEnv))(num_envs, **revealed(kwargs))
     except InputError:
         raise
     except Exception as error:

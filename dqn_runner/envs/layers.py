@@ -1,15 +1,10 @@
 """An env as its layers, and the state that they carry from one episode to the next."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
-from functools import partial, reduce
+from functools import reduce
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 
-from dqn_runner.errors import caution
 from dqn_runner.system.plain import plain_copy
 
 # In these modules and classes, an episode depends only on its seed and its actions.
@@ -23,6 +18,7 @@ _EPISODIC_WRAPPERS = {
     *("DictObservationSpaceWrapper", "ViewSizeWrapper", "DirectionObsWrapper", "SymbolicObsWrapper"),
     "NumpyToTorch",
 }
+_KNOWN = (*_EPISODIC, "gymnasium.", "minigrid.", "shimmy.", "builtins", "typing", "abc")
 _LIBRARIES = ("gymnasium.wrappers.", "minigrid.wrappers")
 # All that these wrappers of those libraries carry, as they have no `state_dict`. A vector one has other names.
 _ATTRIBUTES = {
@@ -90,53 +86,14 @@ class Layers:
             layer.load_state_dict(plain_copy(state, layer))
 
 
-def wrapper_states(env: gym.Env) -> dict[str, Any]:
-    """What evaluation needs of the wrappers around `env`, by class and rank."""
-    shared = [*_shared(env), *(each for first in inner_envs(env)[:1] for each in _shared(first, "inner "))]
-    return {name: plain_copy(saver.state_dict(), layer) for name, layer, saver in shared}
+def saver_of(layer: Any) -> Any:
+    """What has `state_dict` and `load_state_dict` for a layer, if anything does."""
+    return layer if _saves(layer) else _Attributes(layer) if _attributes(layer) else None
 
 
-def freeze(env: gym.Env, states: Mapping[str, Any]) -> None:
-    """Hold the wrappers at `states` from now on."""
-    for name, layer, saver in [
-        *_shared(env),
-        *(each for inner in inner_envs(env) for each in _shared(inner, "inner ")),
-    ]:
-        if name not in states:
-            caution(
-                f"The policy holds no state for {type(layer).__name__}, which starts afresh and not as in training."
-            )
-        elif hasattr(layer, "update_running_mean"):
-            saver.load_state_dict(plain_copy(states[name], layer))
-            layer.update_running_mean = False
-        else:
-            _Frozen(layer, saver, states[name])
-
-
-class _Frozen:
-    """Puts a wrapper's state back before each call. An entry that `reset` starts afresh is the episode's own."""
-
-    def __init__(self, layer: Any, saver: Any, state: Any) -> None:
-        self._layer, self._saver, self._state = layer, saver, state
-        self._fresh: dict[Any, Any] = {}
-        self._episodes_own: list[Any] = []
-        with suppress(AttributeError):  # it sets its attributes in `reset`
-            self._fresh = plain_copy(saver.state_dict(), layer) if isinstance(state, dict) else {}
-        layer.reset, layer.step = partial(self._reset, layer.reset), partial(self._step, layer.step)
-
-    def _reset(self, reset: Callable[..., Any], **options: Any) -> Any:
-        self._saver.load_state_dict(plain_copy(self._state, self._layer))
-        result, now = reset(**options), self._saver.state_dict()
-        self._episodes_own = [key for key, value in self._fresh.items() if np.isscalar(value) and now.get(key) == value]
-        return result
-
-    def _step(self, step: Callable[..., Any], action: Any) -> Any:
-        state = self._state
-        if self._episodes_own:
-            now = self._saver.state_dict()
-            state = {**state, **{key: now[key] for key in self._episodes_own}}
-        self._saver.load_state_dict(plain_copy(state, self._layer))
-        return step(action)
+def is_users(kind: type) -> bool:
+    """Whether a class is from none of the libraries whose ways are known."""
+    return not kind.__module__.startswith(_KNOWN)
 
 
 class _Attributes:
@@ -158,15 +115,6 @@ class _Attributes:
 
 def as_tuples(value: Any) -> Any:
     return tuple(map(as_tuples, value)) if isinstance(value, list) else value
-
-
-def _shared(env: gym.Env, prefix: str = "") -> Iterator[tuple[str, Any, Any]]:
-    """A frozen `ReseedWrapper` would play one episode over and over."""
-    ranks = Counter[str]()
-    for layer in chain(env)[-2::-1]:
-        if (_saves(layer) or _attributes(layer)) and not is_a(layer, "ReseedWrapper"):
-            ranks[name := type(layer).__name__] += 1
-            yield f"{prefix}{name} {ranks[name]}", layer, layer if _saves(layer) else _Attributes(layer)
 
 
 def _attributes(layer: Any) -> tuple[str, ...]:

@@ -14,9 +14,11 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import VectorEnv
 
 from dqn_runner.config.schema import EnvConfig
+from dqn_runner.config.secrets import revealed
 from dqn_runner.envs import given, tasks
 from dqn_runner.envs.actions import action_layout
 from dqn_runner.envs.layers import as_tuples, chain
+from dqn_runner.envs.resets import unmask_ends
 from dqn_runner.envs.vector.first import FirstEnv
 from dqn_runner.envs.vector.make import make_vector
 from dqn_runner.errors import InputError, brief, did_you_mean, import_extra, missing_extra
@@ -83,6 +85,9 @@ class Recipe:
     @classmethod
     def resolve(cls, cfg: EnvConfig, render_mode: str | None = None, training: bool = False) -> "Recipe":
         spec = _find(cfg)
+        if cfg.reset_options and (cfg.legacy or is_atari(cfg)):
+            kind = "An env of the old gym package" if cfg.legacy else "An Atari game"
+            raise InputError(f"{kind} takes no options in its reset. Leave env.reset_options out, and try env.kwargs.")
         if is_vectorized(cfg):
             if spec.vector_entry_point is None:
                 raise InputError(
@@ -120,12 +125,15 @@ class Recipe:
         except (Exception, SystemExit) as error:
             old = "gym" in sys.modules and not self.cfg.legacy and isinstance(error, TypeError) and not error.__cause__
             advice = "If it is an env of the old gym package, set env.legacy=true." if old else "Check its arguments."
+            advice += " The options of its reset go under env.reset_options." * ("options" in self.cfg.kwargs)
             raise CannotOpen(
                 f"env.id={self.cfg.id} cannot be built with env.kwargs={self.cfg.kwargs} ({_brief(error)}).", advice
             ) from error
         try:
             bare, inner_aids = _without_aids(env if self.vectorized else self._limited(env))
             task, outer_aids = _without_aids(self._wrapped(bare, "wrappers"))
+            if not self.vectorized:
+                unmask_ends(task)
             action_layout(task.single_action_space if self.vectorized else task.action_space, self.cfg)
             return Stack(bare, task, self._aided(task, inner_aids + outer_aids) if self.training else task)
         except InputError:
@@ -168,7 +176,7 @@ class Recipe:
         return gym.make(spec, **self._arguments(spec.entry_point, arguments))
 
     def _arguments(self, create: Any, typed: Mapping[str, Any]) -> dict[str, Any]:
-        kwargs = _arguments(getattr(create, "function", create), typed)
+        kwargs = _arguments(getattr(create, "function", create), revealed(typed))
         return kwargs if self.render_mode is None else {**kwargs, "render_mode": self.render_mode}
 
     def _limit(self) -> int | None:
@@ -192,7 +200,7 @@ class Recipe:
                     "Use a wrapper for those, such as one from gymnasium.wrappers.vector."
                 )
             try:
-                env = wrap(env, **_arguments(wrap, entry.arguments))
+                env = wrap(env, **_arguments(wrap, revealed(entry.arguments)))
             except Exception as error:
                 raise InputError(
                     f"env.{key}: {entry.target} cannot wrap {self.cfg.id} ({_brief(error)}). "

@@ -47,9 +47,9 @@ class EnvPool(Pool):
     def finish_step(self) -> None:
         self._envs.step()
 
-    def reset(self, seed: int, frozen: Mapping[str, Any] | None = None) -> None:
+    def reset(self, seed: int, learned: Mapping[str, Any] | None = None) -> None:
         self.steps.episodes = {}
-        self._call_all("reset", seed, frozen)
+        self._call_all("reset", seed, learned)
 
     def abandon(self, i: int) -> Episode:
         return self._envs.call("restart", {i: ()})[0]

@@ -3,18 +3,23 @@
 import time
 from array import array
 from collections.abc import Mapping
-from math import isfinite
+from functools import partial
+from math import isfinite, nan
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 
 from dqn_runner.envs.bounds import Bounds
+from dqn_runner.envs.carrying import WrapperStates
 from dqn_runner.envs.codec import Codec
 from dqn_runner.envs.describe import describe
 from dqn_runner.envs.faults import OLD_API, failure
-from dqn_runner.envs.layers import Layers, freeze, is_a, wrapper_states
+from dqn_runner.envs.layers import Layers, is_a
 from dqn_runner.envs.make import TRAIN_WRAPPERS_CHANGE, Recipe, Stack
+from dqn_runner.envs.resets import last_of_episode, reset
 from dqn_runner.envs.scores import Scores, as_reward, tallies
+from dqn_runner.envs.sharing import Sharing
 from dqn_runner.envs.spare import Spare
 from dqn_runner.envs.spec import Episode, Frame, Spec
 from dqn_runner.envs.timesteps import Slot
@@ -29,6 +34,7 @@ CHECK_FIRST, CHECK_EVERY = 128, 127
 
 _NUMBERS = int, np.number
 _RESTART = -1  # in the record, where an action would be
+_OPEN: "WeakSet[RecordedEnv]" = WeakSet()  # in this process
 
 
 class RecordedEnv:
@@ -36,12 +42,13 @@ class RecordedEnv:
 
     slot: Slot  # where each step is written. Its group sets it
 
-    def __init__(self, recipe: Recipe, index: int) -> None:
+    def __init__(self, recipe: Recipe, index: int, first: bool = True) -> None:
+        """`first` says that it is the first of its pool in this process."""
         self._recipe = recipe
         self._index = index
         self._clip = recipe.cfg.clip_rewards
         self._life_loss = recipe.cfg.life_loss
-        self._frozen: Mapping[str, Any] | None = None
+        self._learned: Mapping[str, Any] | None = None
         self._notes: list[str] = []
         self._seeds: dict[tuple[int, int], int] = {}
         self._checks = self._unchecked = self._episode = self._length = 0
@@ -54,13 +61,14 @@ class RecordedEnv:
             self.close()
             raise
         self._bounds = Bounds(self._env.observation_space, self._codec.spec, recipe.cfg.check_bounds)
+        self._sharing = Sharing(recipe, self._env, self._codec.action(0)) if first and recipe.training else None
 
     def describe(self) -> tuple[Spec, list[str], bool]:
         return self._codec.spec, self._notes, self._layers.episodic
 
-    def reset(self, seed: int, frozen: Mapping[str, Any] | None = None) -> None:
-        """Start over, as if newly built. With `frozen`, the wrappers are held at those states."""
-        self._frozen = frozen
+    def reset(self, seed: int, learned: Mapping[str, Any] | None = None) -> None:
+        """As `Pool.reset`."""
+        self._learned = learned
         self._start_from(seed, 0, None)
 
     def restart(self) -> Episode:
@@ -81,8 +89,9 @@ class RecordedEnv:
                 raise RunError(f"The reward is {reward}.")
             self._actions.append(action)
             self._score += reward
+            if ended := terminated or truncated:
+                obs, info = last_of_episode(obs, info)
             self._info = info
-            ended = terminated or truncated
             frame = self._codec.encode(obs, info, ended)
             self._unchecked -= 1
             if self._unchecked < 0:
@@ -98,7 +107,21 @@ class RecordedEnv:
         else:
             self.slot.end(frame, reward, terminal)
             self._next_episode()
+            if self._feigned:
+                return self._in_mid_game(episode)
         return episode
+
+    def _in_mid_game(self, episode: Episode) -> Episode:
+        """A wrapper ended it, and did not reset what it wraps."""
+        if self._task in self._feigned:
+            return episode._replace(goes_on=True)
+        self._scores.changed = True
+        caution(
+            "A wrapper in env.wrappers ends episodes while the game goes on, so a return is a part's, such as one "
+            "life's. The whole game's is the raw return. To learn from lives and score games, set env.life_loss=true "
+            "in its place, or move it to env.train_wrappers."
+        )
+        return episode._replace(raw_score=nan)
 
     def reset_ahead(self, turn: int, other_workers: int) -> bool:
         """Returns whether it did."""
@@ -113,6 +136,7 @@ class RecordedEnv:
             raise self._failure(error) from error
 
     def close(self) -> None:
+        _OPEN.discard(self)
         try:
             self._env.close()
             self._spare.close()
@@ -121,13 +145,14 @@ class RecordedEnv:
 
     def wrapper_states(self) -> dict[str, Any]:
         try:
-            return wrapper_states(self._stack.task)
+            return self._wrappers.state_dict()
         except Exception as error:
             raise self._failure(error) from error
 
     def state_dict(self) -> dict[str, Any]:
         return {
             "seed": self._seed,
+            "learned": self._learned,
             "origin": self._origin,
             "carried": self._carried,
             "actions": np.array(self._actions, np.int32),
@@ -145,7 +170,13 @@ class RecordedEnv:
         at_hand = state.get("carried_into_episode", None if self._layers.state_dict() else [])
         if not self._layers.opaque and at_hand is not None and origin < state["episode"]:
             origin, carried, actions = state["episode"], at_hand, actions[len(actions) - state["length"] :]
-        self._saved, self._to_replay = state, actions[::-1]
+        self._saved, self._to_replay, self._learned = state, actions[::-1], state.get("learned")
+        if self._layers.opaque and origin:
+            caution(
+                f"This resume is not exact if {self._recipe.cfg.id} or a wrapper keeps anything from one episode to "
+                f"the next: that is replayed only for an env's first {MAX_HISTORY:,} steps. Give it state_dict and "
+                "load_state_dict or, if it keeps nothing, set env.episodic=true."
+            )
         try:
             self._start_from(state["seed"], origin, carried)
         except RunnerError:
@@ -174,8 +205,11 @@ class RecordedEnv:
         return False
 
     def _build(self) -> None:
+        cfg = self._recipe.cfg
         self._take(self._recipe.build_single())
-        self._layers = Layers(self._env, self._recipe.cfg.episodic)
+        self._layers = Layers(self._env, cfg.episodic)
+        self._wrappers = WrapperStates(self._stack.task, cfg.reset_options, cfg.episodic)
+        _OPEN.add(self)
         self._used = False
 
     def _take(self, stack: Stack) -> None:
@@ -191,14 +225,15 @@ class RecordedEnv:
         self._open_record(carried)
         self._carried_into_episode = carried
         try:
+            if self._learned is not None:
+                self._wrappers.load(self._learned, frozen=not self._recipe.training)
             if carried is not None:
                 self._layers.load_state_dict(carried)
-            if self._frozen is not None:
-                freeze(self._stack.task, self._frozen)
         except Exception as error:
             raise self._failure(error) from error
         self.slot.rest()
         self._begin()
+        self._wrappers.note_first_reset()
 
     def _next_episode(self) -> None:
         self._spare.note_episode(self._length)
@@ -227,16 +262,21 @@ class RecordedEnv:
                 self._bounds.check(obs)
         except (Exception, SystemExit) as error:
             raise self._failure(error) from error
-        for tally in filter(None, (self._task, self._bare)):  # a wrapper's reset may have taken steps of its own
-            tally.total, tally.steps = 0.0, 0
+        self._feigned = [tally for tally in dict.fromkeys((self._task, self._bare)) if tally and tally.begin()]
         self.slot.begin(frame)
 
     def _reset(self, seed: int) -> Any:
         if prepared := self._spare.exchange(self._stack, seed):
             self._take(prepared[0])
             return prepared[1]
-        started = time.perf_counter()
-        result = self._env.reset(seed=seed)
+        started, options = time.perf_counter(), self._recipe.cfg.reset_options
+        if (
+            self._sharing
+            and self._sharing.watching
+            and sum(each._recipe.cfg.id == self._recipe.cfg.id for each in _OPEN) > 1
+        ):
+            return self._sharing.around(partial(reset, self._env, seed, options))
+        result = reset(self._env, seed, options)
         self._spare.note_reset(time.perf_counter() - started)
         return result
 
@@ -257,12 +297,13 @@ class RecordedEnv:
         self._bounds.check(obs, self._checks <= CHECK_FIRST)
         if self._checks == CHECK_FIRST // 4:
             self._bounds.note_dim_pixels()
+            self._wrappers.state_dict()  # one that cannot be handed over stops the run now
         task, bare = self._task, self._bare
         if task and task.obs is not obs:
             unaided = self._codec.encode(task.obs, info, True)
             if not all(np.array_equal(unaided[name], value) for name, value in frame.items()):
                 raise InputError(TRAIN_WRAPPERS_CHANGE.format("observations"))
-        if bare and self._length == 1 and bare.steps > 1 and is_a(self._env.unwrapped, "AtariEnv"):
+        if bare and self._checks == 1 and bare.steps > 1 and is_a(self._env.unwrapped, "AtariEnv"):
             caution(
                 f"An Atari step is 4 frames already, and env.wrappers repeat it: each action now lasts "
                 f"{4 * bare.steps} frames. Leave the frame-skip wrapper out, unless you mean that."
@@ -270,7 +311,7 @@ class RecordedEnv:
 
     def _ended(self, truncated: bool, info: Mapping[str, Any]) -> Episode:
         score, raw = self._task.total if self._task else self._score, self._bare.total if self._bare else None
-        return self._scores.episode(score, raw, self._length, truncated, info)
+        return self._scores.episode(score, raw, self._task.steps if self._task else self._length, truncated, info)
 
     def _failure(self, error: BaseException) -> RunnerError:
         return failure(error, self._env, self._recipe.cfg, self._index, self._episode, self._length)

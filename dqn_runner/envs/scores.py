@@ -24,7 +24,19 @@ class Tally:
 
     def __init__(self, layer: gym.Env) -> None:
         self._step, self.total, self.steps, self.obs = layer.step, 0.0, 0, None
-        layer.step = self  # type: ignore[method-assign]
+        self._reset, self.is_over = layer.reset, True
+        layer.step, layer.reset = self, self._on_reset  # type: ignore[method-assign]
+
+    def _on_reset(self, **arguments: Any) -> Any:
+        self.is_over = True
+        return self._reset(**arguments)
+
+    def begin(self) -> bool:
+        """After the whole env's reset. Returns whether this layer's episode goes on: a wrapper only feigned an end."""
+        goes_on, self.is_over = not self.is_over, False
+        if not goes_on:
+            self.total, self.steps = 0.0, 0  # a wrapper's reset may have taken steps of its own
+        return goes_on
 
     @classmethod
     def of(cls, layer: gym.Env) -> "Tally":
@@ -35,6 +47,8 @@ class Tally:
         self.obs, reward = result[:2]
         self.total += reward if type(reward) is float else as_reward(reward)
         self.steps += 1
+        if result[2] or result[3]:
+            self.is_over = True
         return result
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from dqn_runner.envs.make import Recipe, Stack
+from dqn_runner.envs.resets import reset
 
 SLOW_SECONDS = 0.002  # a quicker reset is not worth a second instance
 _FIRST_PERIOD = 32
@@ -45,7 +46,7 @@ class Spare:
         streams = random.getstate(), np.random.get_state()
         with suppress(Exception, SystemExit):
             self._stack = self._stack or self._recipe.build_single()
-            self._ready = seed, self._stack.top.reset(seed=seed)
+            self._ready = seed, reset(self._stack.top, seed, self._recipe.cfg.reset_options)
         if self._ready is None or pickle.dumps(streams) != pickle.dumps((random.getstate(), np.random.get_state())):
             self._ready, self._failed = None, True
             random.setstate(streams[0])

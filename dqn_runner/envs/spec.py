@@ -49,6 +49,9 @@ class Field:
     channels_last: bool = False
     starts: tuple[int, ...] = ()  # the first value of each category; of a mask, each action's place in the env's own
     frames: int = 0  # the env's own stack: its first axis holds this many images, which become more channels
+    source_dtype: str = ""  # version 1 did not keep it
+    axes: tuple[int, ...] = ()  # of a mask, if the env's actions have several: the number of choices on each
+    layout: str = ""  # of such a mask, if it was typed: axes or combinations
     padded: bool = False  # convolutions pad it, so that their strides reach its last rows and columns
 
     @property
@@ -84,10 +87,6 @@ class Spec:
     def has_goals(self) -> bool:
         return self.field(ACHIEVED_GOAL) is not None and self.field(DESIRED_GOAL) is not None
 
-    @property
-    def has_mission(self) -> bool:
-        return any(field.name == MISSION and field.kind == "text" for field in self.fields)
-
     def field(self, name: str) -> Field | None:
         return next((field for field in self.fields if field.name == name), None)
 
@@ -112,8 +111,11 @@ class Episode(NamedTuple):
     length: int
     truncated: bool  # it was cut off, and did not reach a true end
     info: dict[str, float]  # `is_success` and the keys of `env.log_info`, from its last step
-    raw_score: float | None = None  # the env's own sum, once `env.wrappers` have been seen to change it
+    raw_score: float | None = (
+        None  # the env's own sum, once `env.wrappers` have been seen to change it; NaN in mid-game
+    )
     mission: str | None = None  # another one that it fulfilled, if the env names one
+    goes_on: bool = False  # a learning aid ended it, as at a lost life, and the task's own episode has not ended
 
 
 def success_of(info: Mapping[str, Any]) -> Any:

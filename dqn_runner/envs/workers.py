@@ -32,7 +32,7 @@ from dqn_runner.envs.make import Recipe
 from dqn_runner.envs.spec import Spec
 from dqn_runner.envs.timesteps import TimeSteps
 from dqn_runner.errors import InputError, RunError, caution, cautions_to
-from dqn_runner.system.resources import cores
+from dqn_runner.system.resources import cores, require_posix
 from dqn_runner.system.seeding import derive_seed
 from dqn_runner.system.signals import STOP_SIGNALS
 
@@ -41,6 +41,7 @@ _GRACE_SECONDS = 5.0  # for a worker to close its envs
 
 class Workers:
     def __init__(self, recipe: Recipe, num_envs: int, seed: int) -> None:
+        require_posix("env.parallel=true", "set env.parallel=false")
         try:
             pickled = cloudpickle.dumps(recipe)
         except Exception as error:

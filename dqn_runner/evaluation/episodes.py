@@ -50,7 +50,8 @@ class Evaluation:
         }
         if any(episode.raw_score is not None for episode in self.episodes):
             raw = [each.score if each.raw_score is None else each.raw_score for each in self.episodes]
-            values["raw_return_mean"] = float(np.mean(raw))
+            if not np.isnan(raw).all():
+                values["raw_return_mean"] = float(np.nanmean(raw))
         if any("is_success" in episode.info for episode in self.episodes):
             values["success_rate"] = float(np.mean([episode.info.get("is_success", 0) for episode in self.episodes]))
         return values

@@ -24,7 +24,7 @@ def _actions(spec: Spec) -> str:
 def _observations(spec: Spec) -> str:
     def describe(field: Field) -> str:
         notes = [
-            f"{field.name} {field.shape} {field.dtype}",
+            f"{field.name} {field.shape} {field.dtype.replace('float64', 'float32')}",
             f" of {list(field.sizes)} categories" if field.sizes else "",
             f" from {field.starts[0]}" if field.kind == "codes" and field.starts else "",
             f" scaled by {field.scale:g}" if field.scale != 1 else "",

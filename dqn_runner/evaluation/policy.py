@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,10 @@ import torch
 
 from dqn_runner.build import build_network, build_values
 from dqn_runner.config.schema import Config
+from dqn_runner.config.secrets import revealed
 from dqn_runner.envs import given
+from dqn_runner.envs.carrying import WrapperStates
 from dqn_runner.envs.codec import Codec
-from dqn_runner.envs.layers import freeze
 from dqn_runner.envs.make import make_env
 from dqn_runner.envs.spec import ACTION_MASK, Observations, Spec
 from dqn_runner.envs.timesteps import Slot, TimeSteps
@@ -25,6 +27,7 @@ from dqn_runner.learning.loop import Trainer
 from dqn_runner.learning.methods import make_agent
 from dqn_runner.learning.schedules import epsilon_schedule
 from dqn_runner.learning.values import greedy, random_actions
+from dqn_runner.networks.migrate import upgraded
 from dqn_runner.networks.network import Network
 from dqn_runner.storage import archive
 from dqn_runner.storage.checkpoints import POLICY, Checkpoints
@@ -58,7 +61,10 @@ class Policy:
         """
         with given.offering(self.env_function):
             env = make_env(self.config.eval_env, render_mode)
-        freeze(env, self.wrapper_states)
+        options = self.config.eval_env.reset_options
+        WrapperStates(env, options).load(self.wrapper_states, frozen=True)
+        if options:
+            env.reset = partial(env.reset, options=revealed(options))  # type: ignore[method-assign]
         return env
 
     def reset(self) -> None:
@@ -180,7 +186,8 @@ def read_policy(run: str | Path, best: bool, notify: Callable[[str], None]) -> t
 
 
 def load_weights(network: Network, saved: Mapping[str, Any], source: str) -> None:
-    own, theirs = ({k: tuple(v.shape) for k, v in each.items()} for each in (network.state_dict(), saved["weights"]))
+    both = (state := network.state_dict()), upgraded(saved["weights"], state)
+    own, theirs = ({name: tuple(tensor.shape) for name, tensor in each.items()} for each in both)
     if name := next((name for name in {**own, **theirs} if own.get(name) != theirs.get(name)), None):
         raise InputError(
             f"The weights of {source} do not fit this network: {name} is {theirs.get(name, 'absent')} there and "

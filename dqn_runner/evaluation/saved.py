@@ -9,6 +9,7 @@ from typing import Any
 
 from dqn_runner.config.compose import apply, check_typed_keys
 from dqn_runner.config.keys import within
+from dqn_runner.config.merging import merge_into
 from dqn_runner.config.overrides import parse
 from dqn_runner.config.schema import Config
 from dqn_runner.config.validation import validate
@@ -96,7 +97,7 @@ def _amended(config: Config, texts: Sequence[str]) -> Config:
     One observation at a time does not repay a second thread, and beside a live run it would wait for a core each step.
     """
     data = {**config.to_dict(), "device": "cpu", "threads": 1}
-    data["env"], data["eval"]["env"] = config.eval_env.model_dump(by_alias=True, exclude_unset=True), {}
+    merge_into(data["env"], data["eval"].pop("env", {}))
     overrides = parse([re.sub(r"^([+~]*)eval\.env\.", r"\1env.", text) for text in texts])
     if config.env.given and any(override.key == "env.id" for override in overrides):
         data["env"] |= {"given": False, "vectorized": False}

@@ -18,22 +18,24 @@ from dqn_runner.envs.spec import ACTION_MASK
 from dqn_runner.errors import InputError, brief, import_extra
 from dqn_runner.evaluation.policy import Policy, read_policy, restore_policy
 from dqn_runner.export.graph import Graph
+from dqn_runner.export.wrappers import normaliser_of
 from dqn_runner.storage.files import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
-def export(run: str, path: Path, best: bool, notify: Callable[[str], None]) -> list[str]:
+def export(run: str, path: Path, best: bool, wrapped: bool, notify: Callable[[str], None]) -> list[str]:
     """Returns a line about each of the graph's inputs and outputs."""
     config, saved = read_policy(run, best, notify)
     policy = restore_policy(config, saved, torch.device("cpu"), run)
-    graph = Graph(policy.spec, policy.agent, policy.network).eval().requires_grad_(False)
+    normaliser = None if wrapped else normaliser_of(policy)
+    graph = Graph(policy.spec, policy.agent, policy.network, normaliser).eval().requires_grad_(False)
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     _, runtime = (import_extra(module, "onnx", "dqn-export") for module in ("onnxscript", "onnxruntime"))
     parts = " and ".join(filter(None, (config.network.target, config.agent.target))) or "This policy"
     try:
         model = _traced(graph)
-        for key, value in _facts(policy).items():
+        for key, value in (_facts(policy) | {"normalizes": normaliser is not None}).items():
             model.metadata_props.add(key=key, value=json.dumps(value, default=lambda array: array.tolist()))
         content = model.SerializeToString()
         session = runtime.InferenceSession(content, providers=["CPUExecutionProvider"])
@@ -54,8 +56,10 @@ def export(run: str, path: Path, best: bool, notify: Callable[[str], None]) -> l
     except OSError as error:
         raise InputError(f"Cannot write to {path} ({error.strerror}). Name another file.") from error
 
-    if config.env.wrappers:
-        learned = " What they learned is in the file's metadata, as wrapper_states." * bool(policy.wrapper_states)
+    if normaliser:
+        notify("Note: NormalizeObservation is part of the graph, which takes the observations that it was given.")
+    elif config.env.wrappers:
+        learned = " What they learned is in the file's metadata, as wrapper_states." * wrapped
         notify(f"Note: env.wrappers are no part of the graph, which takes the observations that they return.{learned}")
     if policy.spec.field(ACTION_MASK):
         notify("Note: the action mask is no part of the graph. Take the best of the allowed actions.")

@@ -23,7 +23,7 @@ _ABSENT = object()
 class Trial:
     def __init__(self, agent: Agent, networks: Iterable[nn.Module], optimizer: Optimizer | None = None) -> None:
         """The work may write to the tensors of all three."""
-        tensors = (optimizer.gradient, *optimizer.slots.values()) if optimizer else ()
+        tensors = (optimizer.gradient, optimizer.clip, *optimizer.slots.values()) if optimizer else ()
         self._weights = optimizer and (optimizer.weights, optimizer.weights.clone())
         roots = [*networks, *(value for value in vars(agent).values() if isinstance(value, nn.Module))]
         modules = list(dict.fromkeys(module for root in roots for module in root.modules()))

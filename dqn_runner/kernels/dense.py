@@ -3,7 +3,7 @@
 import numpy as np
 
 from dqn_runner.kernels.layers import activate, activate_backward, part, tape_size
-from dqn_runner.kernels.matmul import aligned, floats, linear, matmul, scale, transpose
+from dqn_runner.kernels.matmul import aligned, copy, floats, linear, matmul, transpose
 from dqn_runner.kernels.vectors import LANES, load, splat, store
 from dqn_runner.system.compiling import long_kernel
 
@@ -14,9 +14,7 @@ def tape_for(layers: np.ndarray) -> tuple[int, int]:
 
 
 @long_kernel
-def forward(
-    weights: np.ndarray, layers: np.ndarray, unit: float, x: np.ndarray, tape: np.ndarray, outputs: np.ndarray
-) -> None:
+def forward(weights: np.ndarray, layers: np.ndarray, x: np.ndarray, tape: np.ndarray, outputs: np.ndarray) -> None:
     """Fills `outputs`, of `(batch, actions, width)`, and a tape for `backward` unless that is empty.
 
     The head is dueling if the last layer has a row more than there are actions.
@@ -33,7 +31,7 @@ def forward(
         activate(weights, layer, tape, start, rows)
         x, start = y, start + tape_size(layer, rows)
     if x.size == outputs.size:
-        scale(x, unit, outputs)
+        copy(x, outputs)
         return
     for b in range(rows):  # Q = V + A − mean(A)
         for j in range(0, width, LANES):
@@ -42,7 +40,7 @@ def forward(
                 sums += load(x, at + a * width, left)
             shift = load(x, at + actions * width, left) - sums * (1 / actions)
             for a in range(actions):
-                store(outputs, (b * actions + a) * width + j, left, (load(x, at + a * width, left) + shift) * unit)
+                store(outputs, (b * actions + a) * width + j, left, load(x, at + a * width, left) + shift)
 
 
 @long_kernel
@@ -50,7 +48,6 @@ def backward(
     weights: np.ndarray,
     gradient: np.ndarray,
     layers: np.ndarray,
-    unit: float,
     x: np.ndarray,
     tape: np.ndarray,
     at_outputs: np.ndarray,
@@ -60,7 +57,7 @@ def backward(
     (rows, actions, width), start, no = at_outputs.shape, aligned(tape), np.bool_(False)
     delta = floats(rows, layers[-1].outputs) if len(layers) else at_inputs
     if delta.size <= at_outputs.size:
-        scale(at_outputs, unit, delta)
+        copy(at_outputs, delta)
     else:
         for b in range(rows):
             for j in range(0, width, LANES):
@@ -72,7 +69,6 @@ def backward(
                     store(
                         delta, at + a * width, left, load(at_outputs, source + a * width, left) - sums * (1 / actions)
                     )
-        scale(delta, unit, delta)
     for layer in layers:
         start += tape_size(layer, rows)
     for depth in range(len(layers) - 1, -1, -1):

@@ -11,6 +11,7 @@ from torch import nn
 from dqn_runner.envs.spec import Field, Observations
 from dqn_runner.kernels import convolutions
 from dqn_runner.kernels.convolutions import Convolutions
+from dqn_runner.kernels.scales import standardise
 from dqn_runner.networks.encoders import Encoder, ImageEncoder, Ngrams
 from dqn_runner.networks.inputs import StandardisedInput, VectorInput, one_hot_offsets
 from dqn_runner.networks.weights import Weights
@@ -76,11 +77,12 @@ def _flattener(field: Field, source: nn.Module) -> Callable[[np.ndarray], np.nda
         return flat(stored).astype(np.float32, order="C", copy=False)
 
     if isinstance(source, StandardisedInput):
-        mean, gain = source.mean.numpy(), source.gain.numpy()  # views, which follow the statistics
+        fit = [each.numpy() for each in (source.mean, source.rest, source.gain, source.curve)]  # views, which follow it
 
         def standardised(stored: np.ndarray) -> np.ndarray:
-            _standardise(x := stored.astype(np.float32, order="C").reshape(len(stored), -1), mean, gain, source.CLIP)
-            return x
+            rows = stored.reshape(-1, field.shape[0])
+            standardise(rows, *fit, x := np.empty(rows.shape, np.float32))
+            return x.reshape(len(stored), -1)
 
         return standardised
     if isinstance(source, VectorInput):
@@ -113,14 +115,6 @@ def _hot_ngrams(words: np.ndarray) -> np.ndarray:
     hot = np.zeros((len(words), Ngrams.SIZE + 1), np.float32)
     np.put_along_axis(hot, Ngrams.places(words), 1, axis=1)
     return hot[:, 1:].copy()
-
-
-@kernel
-def _standardise(x: np.ndarray, mean: np.ndarray, gain: np.ndarray, clip: float) -> None:
-    for b in range(len(x)):
-        for first in range(0, x.shape[1], len(mean)):
-            for i in range(len(mean)):
-                x[b, first + i] = min(max((x[b, first + i] - mean[i]) * gain[i], -clip), clip)
 
 
 @kernel

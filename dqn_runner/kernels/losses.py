@@ -156,17 +156,18 @@ def cross_entropy(
     """`C51.loss`"""
     (batch, rows, count), f32 = outputs.shape, np.float32
     loss = value = 0.0
-    masses, places, target = np.empty(count, f32), np.empty(count, f32), np.empty(count, f32)
-    density = f32(count - 1) / (atoms[-1] - atoms[0])
+    masses, target = np.empty(count, f32), np.empty(count, f32)
+    densities = f32(1) / np.maximum(atoms[1:] - atoms[:-1], f32(1e-30))
     for b in range(batch):
         share = f32(1) / _softmax(next_outputs, (b * rows + _best(choice, mask, b)) * count, atoms, masses)[1]
         for j in range(0, count, LANES):
-            place = (load(atoms, j, count - j) * discounts[b] + returns[b] - atoms[0]) * density
-            store(places, j, count - j, minimum(maximum(place, 0), count - 1))
             store(target, j, count - j, splat(0))
+        below = 0
         for j in range(count):
-            below = max(0, min(int(places[j]), count - 2))
-            upward = masses[j] * (places[j] - f32(below))
+            moved = returns[b] + discounts[b] * atoms[j]
+            while below < count - 2 and atoms[below + 1] < moved:
+                below += 1
+            upward = masses[j] * min(max((moved - atoms[below]) * densities[below], f32(0)), f32(1))
             target[below] += masses[j] - upward
             target[below + 1] += upward
         at, entropy = (b * rows + actions[b]) * count, splat(0)

@@ -110,9 +110,9 @@ def transpose(source: np.ndarray, result: np.ndarray) -> np.ndarray:
 
 
 @helper
-def scale(source: np.ndarray, factor: float, result: np.ndarray) -> None:
+def copy(source: np.ndarray, result: np.ndarray) -> None:
     for at in range(0, result.size, LANES):
-        store(result, at, result.size - at, load(source, at, result.size - at) * factor)
+        store(result, at, result.size - at, load(source, at, result.size - at))
 
 
 @helper

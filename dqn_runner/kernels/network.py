@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dqn_runner.kernels import dense, encoders
+from dqn_runner.kernels import dense, encoders, scales
 from dqn_runner.kernels.encoders import KernelEncoder
 from dqn_runner.kernels.layers import layer_table
 from dqn_runner.networks.encoders import Encoder
@@ -41,7 +41,9 @@ class KernelNetwork:
         modules = [*network.dense, *([head.linear] if head else [])]
         self._layers = layer_table(modules, weights)
         noisy = modules and isinstance(modules[0], NoisyLinear) and network.training
-        self._unit = head.unit.numpy().data if head and head.unit is not None else [1.0]  # a view, which follows it
+        self._scale: tuple[np.ndarray, np.ndarray] | None = None
+        if head and head.scale is not None and (degrees := head.scale.degrees):
+            self._scale = head.scale.numbers.numpy(), np.repeat(degrees, head.shape[1] // len(degrees))  # a view
         self._tape = dense.tape_for(self._layers)
         self.stream: Any = modules[0].stream if noisy else None
         self._draws = int((self._layers["inputs"] + self._layers["outputs"]).sum())
@@ -56,16 +58,16 @@ class KernelNetwork:
             x = self.encoder.forward(x)[0]  # type: ignore[union-attr]
         if outputs is None:
             outputs = np.empty((len(x), *self._shape), np.float32)
-        dense.forward(
-            self._perturbed()[0] if self.stream else self._weights, self._layers, self._unit[0], x, _NO_TAPE, outputs
-        )
+        dense.forward(self._perturbed()[0] if self.stream else self._weights, self._layers, x, _NO_TAPE, outputs)
+        if self._scale:
+            scales.to_values(outputs, *self._scale)
         return outputs
 
     def bind(self, x: np.ndarray, outputs: np.ndarray) -> Callable[[], Any]:
         """`outputs`, on whatever `x` holds at each call."""
-        if self.stream or self._convolves or isinstance(self._unit, memoryview):
+        if self.stream or self._convolves or self._scale:
             return partial(self.outputs, x, outputs)
-        return bound(dense.forward, self._weights, self._layers, 1.0, x, _NO_TAPE, outputs)
+        return bound(dense.forward, self._weights, self._layers, x, _NO_TAPE, outputs)
 
     def forward(self, x: Any) -> tuple[np.ndarray, Any]:
         """The outputs, and all that `backward` needs."""
@@ -73,14 +75,18 @@ class KernelNetwork:
         weights, noise = self._perturbed() if self.stream else (self._weights, None)
         outputs = np.empty((len(x), *self._shape), np.float32)
         tape = np.empty(len(x) * self._tape[0] + self._tape[1], np.float32)
-        dense.forward(weights, self._layers, self._unit[0], x, tape, outputs)
-        return outputs, (weights, x, tape, noise, encoded)
+        dense.forward(weights, self._layers, x, tape, outputs)
+        if self._scale:
+            scales.to_values(outputs, *self._scale)
+        return outputs, (weights, x, tape, noise, encoded, outputs)
 
     def backward(self, kept: Any, delta: np.ndarray) -> np.ndarray:
         """Write the kernels' part of the gradient. Returns that at a PyTorch encoder's features."""
-        weights, x, tape, noise, encoded = kept
+        weights, x, tape, noise, encoded, outputs = kept
+        if self._scale:
+            scales.to_values_backward(outputs, *self._scale, delta := delta.copy())
         at_features = np.empty_like(x) if self._convolves or self.encoder is None else _NOT_WANTED
-        dense.backward(weights, self.gradient, self._layers, self._unit[0], x, tape, delta, at_features)
+        dense.backward(weights, self.gradient, self._layers, x, tape, delta, at_features)
         if noise is not None:
             dense.noise_backward(self.gradient, self._layers, noise)
         if self._convolves:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from dqn_runner.base.agent import Agent, defined_in
+from dqn_runner.base.agent import Agent, defined_in, value_degrees
 from dqn_runner.config.effects import Rule, follows_epsilon_keys
 from dqn_runner.config.schema import Config
 from dqn_runner.envs.spec import Spec
 from dqn_runner.errors import InputError
-from dqn_runner.learning.methods import make_agent, outputs_values
+from dqn_runner.learning.methods import make_agent
 from dqn_runner.learning.schedules import epsilon_schedule
 
 _REPLAY = (
@@ -25,6 +25,8 @@ def check_agent(config: Config, agent: Agent) -> list[str]:
     if agent.samples_actions:
         _check_sampling(config, name)
     agent.check_config(config)
+    if config.network.scale_values is True and not value_degrees(agent) and getattr(agent.config, "squash", False):
+        raise InputError("network.scale_values and agent.squash are two ways to tame large values. Turn one off.")
     if not agent.uses_rollouts:
         if settings.learning_starts >= config.total_steps:
             warnings.append(
@@ -66,7 +68,7 @@ def idle_rules(config: Config, agent: Agent) -> Iterator[Rule]:
         rules.append((("exploration",), f"with {name}, which explores by sampling its policy"))
     else:
         rules.append((("eval.deterministic",), "without agent=a2c"))
-    if not outputs_values(agent):
+    if not value_degrees(agent):
         rules.append((("network.scale_values",), f"with {name}, whose outputs are not plain Q-values"))
     for keys, why in rules:
         yield tuple(key for key in keys if not (own and key.startswith("agent."))), why

@@ -40,7 +40,7 @@ class Collector:
         if step >= self.health.due:
             self.health.look(step)
         if self.statistics:
-            self.statistics.observe(pool.obs, step)
+            self.statistics.observe(pool.obs)
         if self._states is not None:
             self._states[:] = self.actor.state
         pool.steps.actions[:] = self.actor.act(pool.obs, step)

@@ -4,13 +4,16 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import torch
 
+from dqn_runner.agents.c51 import C51
 from dqn_runner.base.agent import Agent
 from dqn_runner.config.schema import Config
 from dqn_runner.envs.spec import ACTION_MASK, Episode, Observations
 from dqn_runner.errors import caution
 from dqn_runner.learning.actors import Actor
 from dqn_runner.learning.values import greedy
+from dqn_runner.networks.network import Network
 from dqn_runner.replay.store import Store
 
 EVERY = 1000  # steps between looks. They are fixed, as a look may draw noise
@@ -20,7 +23,7 @@ EPISODES = 20  # in the means of the first and of the latest returns
 
 
 class Health:
-    def __init__(self, config: Config, agent: Agent, actor: Actor, store: Store) -> None:
+    def __init__(self, config: Config, agent: Agent, actor: Actor, store: Store, network: Network) -> None:
         self._config, self._actor, self._store = config, actor, store
         steps = config.total_steps // config.distributed.workers
         self._patience = min(max(steps // 2, PATIENCE[0]), PATIENCE[1])
@@ -33,6 +36,11 @@ class Health:
             config.buffer.her or config.buffer.learned_her or config.buffer.preload or config.init_from
         )
         self._has_values = config.agent.target is None and not agent.samples_actions
+        self._network = network
+        self._support = (
+            (agent.config.v_min, agent.config.v_max) if isinstance(agent, C51) and not agent.finds_support else None
+        )
+        self.first_weights = self._some_weights()
         self.due = EVERY
         self.told = self.varied = self.ended = False
         self.first: list[float] = []
@@ -43,7 +51,8 @@ class Health:
 
     def observe_episode(self, episode: Episode) -> None:
         self.ended = self.ended or not episode.truncated
-        (self.first if len(self.first) < EPISODES else self.latest).append(episode.score)
+        if not episode.goes_on:
+            (self.first if len(self.first) < EPISODES else self.latest).append(episode.score)
         del self.latest[:-EPISODES]
 
     def look(self, step: int) -> None:
@@ -60,9 +69,31 @@ class Health:
         values = self._actor.values(self.probes, np.zeros((PROBES, self._actor.state.shape[1]), np.float32))
         if (actions := greedy(values, self.probes.get(ACTION_MASK)).tolist()) != self.actions:
             self.actions, self.changed = actions, step
-        if finding := self._finding(step, values):
+        if finding := self._outside_the_support(values):
+            self.told = True
+            caution(finding)
+        elif finding := self._finding(step, values):
             self.told = True
             caution(f"This run may not be learning. {finding}")
+
+    def _some_weights(self) -> np.ndarray:
+        trained = [each.detach().flatten()[:PROBES] for each in self._network.parameters() if each.requires_grad]
+        return torch.cat(trained).cpu().numpy()
+
+    def _outside_the_support(self, values: np.ndarray) -> str | None:
+        """One reward is beyond what it can hold, or values press on an end that the rewards can pass."""
+        if self._support is None:
+            return None
+        (low, high), gamma, best = self._support, self._config.agent.gamma, values.max(axis=1)
+        (lowest, highest), near = self._store.reward_range.tolist(), (high - low) / 50
+        over = highest > high + near or (best.max() > high - near and highest + gamma * high > high + near / 50)
+        under = lowest < low - near or (best.min() < low + near and lowest + gamma * low < low - near / 50)
+        if not (over or under):
+            return None
+        return (
+            f"Returns leave C51's support, from {low:g} to {high:g}, so its values are cut off there. The rewards run "
+            f"from {lowest:.3g} to {highest:.3g}. Widen agent.v_min and agent.v_max, or set both to auto."
+        )
 
     def _finding(self, step: int, values: np.ndarray) -> str | None:
         config, steps = self._config, step - self._start
@@ -91,18 +122,21 @@ class Health:
                 f"No reward has been seen yet: each of {step:,} steps paid {highest:g}. Explore for longer "
                 "(exploration.steps), shape the reward in env.train_wrappers, or use buffer=her if the env has goals."
             )
-        if step - max(self.changed, self._start) >= self._patience * 2 // 3 and not self._has_improved():
+        if step - max(self.changed, self._start) >= self._patience * 2 // 3 and self._is_stuck(values):
             return (
                 f"Its greedy policy has not changed since step {self.changed:,}, and returns are no better than at "
                 "first. Check optimizer.lr, explore for longer (exploration.steps), or set network.normalize=true."
             )
         return None
 
-    def _has_improved(self) -> bool:
-        """It gets the benefit of the doubt while there are too few episodes, or if it began from saved weights."""
-        if len(self.latest) < EPISODES or self._config.init_from:
-            return True
-        return bool(np.mean(self.latest) > np.mean(self.first))
+    def _is_stuck(self, values: np.ndarray) -> bool:
+        """A policy that was right from early on stands still too. But its weights have moved, and it sees its input."""
+        if len(self.latest) < EPISODES or self._config.init_from or np.mean(self.latest) > np.mean(self.first):
+            return False
+        blind = not np.ptp(values, axis=0).any() and any(
+            np.ptp(each * 1.0, axis=0).any() for each in self.probes.values()
+        )
+        return bool(blind or np.allclose(self._some_weights(), self.first_weights, rtol=0, atol=1e-3))
 
     def state_dict(self) -> dict[str, Any]:
         lowest, highest = self._store.reward_range.tolist()
@@ -116,5 +150,5 @@ class Health:
         if state is None:
             self.told, self.due = True, step + EVERY
         else:
-            vars(self).update({name: state[name] for name in self._findings()})
+            vars(self).update({name: state[name] for name in self._findings() if name in state})
             self._store.reward_range[:] = state["lowest"], state["highest"]

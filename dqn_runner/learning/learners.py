@@ -15,8 +15,9 @@ from dqn_runner.config.schema import AgentConfig
 from dqn_runner.errors import RunError, caution
 from dqn_runner.learning.frames import DeviceFrames
 from dqn_runner.learning.gradient import Autograd
+from dqn_runner.learning.optimizer import CLIP_WINDOW
 from dqn_runner.learning.schedules import crossed
-from dqn_runner.learning.units import ValueUnit
+from dqn_runner.learning.units import Units
 from dqn_runner.learning.updater import Updater
 from dqn_runner.networks.weights import Weights
 from dqn_runner.replay.batch import Batch
@@ -36,12 +37,12 @@ class Learner(ABC):
         weights: Weights,
         target: Weights | None,
         updater: Updater,
-        unit: ValueUnit | None,
+        units: Units | None,
         frames: DeviceFrames | None,
     ) -> None:
         self.config, self.weights, self.target = config, weights, target
         self.updater, self.gradient, self.optimizer = updater, updater.gradient, updater.optimizer
-        self.unit, self.frames = unit, frames
+        self.units, self.frames = units, frames
         self.due = 0  # `learn` has nothing to do before this step
         # Sums since the last log. They stay on the device, so that no update waits for it.
         self._loss: Any = 0.0
@@ -57,8 +58,8 @@ class Learner(ABC):
     @contextmanager
     def learning(self) -> Iterator[None]:
         """Surrounds calls of `learn`. Once it is left, every update that they began has been made."""
-        if self.unit:
-            self.unit.refresh()
+        if self.units:
+            self.units.refresh()
         yield
 
     def _wait(self) -> None:  # noqa: B027
@@ -71,15 +72,17 @@ class Learner(ABC):
         self.frames.catch_up()
         return self.frames.names
 
-    def _fit_unit(self, batch: Batch[np.ndarray]) -> None:
-        if self.unit and self.unit.is_outgrown(batch):
+    def _fit_units(self, batch: Batch[np.ndarray]) -> None:
+        if self.units and self.units.observe(batch):
             self._wait()
-            self.unit.fit(batch)
+            self.units.apply()
 
     def _update(self, batch: Batch[np.ndarray], step: int) -> Any:
-        loss, q, errors, metrics, norm = self.updater(self.unit.weighted(batch) if self.unit else batch, step)
+        loss, q, errors, metrics, norm = self.updater(batch, step)
+        if self.optimizer.updates % CLIP_WINDOW == 0:
+            self.optimizer.adapt_clip()
         self._norm += norm
-        self._loss += loss * self.unit.size**2 if self.unit else loss
+        self._loss += loss
         self._q += q
         self._count += 1
         for name, value in metrics.items():
@@ -113,6 +116,7 @@ class Learner(ABC):
             "online": self.weights.state_dict(),
             "target": self.target and self.target.state_dict(),
             "optimizer": self.optimizer.state_dict(),
+            "units": self.units and self.units.state_dict(),
             "sums": [float(self._loss), float(self._q), float(self._norm), self._count],
             "own_sums": {name: (float(total), count) for name, (total, count) in self._own.items()},
         }
@@ -122,6 +126,8 @@ class Learner(ABC):
         if self.target is not None:
             self.target.load_state_dict(state["target"])
         self.optimizer.load_state_dict(state["optimizer"])
+        if self.units and state.get("units"):
+            self.units.load_state_dict(state["units"])
         self._loss, self._q, self._norm, self._count = state["sums"]
         self._own = dict(state.get("own_sums", {}))
         if self.frames is not None:
@@ -144,6 +150,15 @@ class ReplayLearner(Learner):
         train, target = config.train_every or 1, config.target_every or 1
         self.due = step + min(train - step % train, target - step % target)
 
+    def _sample(self, step: int, by_row: Collection[str] = ()) -> tuple[Batch[np.ndarray], Keys]:
+        """An action that was greedy when it was played may be a blunder now, and the cut does not know.
+
+        That costs a return little, until one blunder can outweigh all ordinary rewards. Then each is cut at once.
+        """
+        if self.units and self.units.outsized and self.memory.config.cut:
+            self.memory.n_step = 1
+        return self.memory.sample(self.config.batch_size, step, by_row)
+
     def _round(self, count: int, before: int, step: int) -> None:
         self._make_updates(count, step)
         self._move_target(before, step)
@@ -153,9 +168,9 @@ class ReplayLearner(Learner):
         for i in range(count):
             if self._priorities and i % MOST_LATE == 0:
                 self._settle()
-            batch, keys = self.memory.sample(self.config.batch_size, step, by_row)
-            if self.unit:
-                self._fit_unit(batch)
+            batch, keys = self._sample(step, by_row)
+            if self.units:
+                self._fit_units(batch)
             errors = self._update(batch, step)
             if self.memory.config.prioritized and self._late:
                 self._priorities.append((keys, errors.clone()))  # a graph writes its next errors over these
@@ -200,7 +215,7 @@ class RolloutLearner(Learner):
         self._move_target(before, step)
 
     def _learn_from(self, batch: Batch[np.ndarray], continues: np.ndarray, step: int) -> None:
-        self._fit_unit(_played(batch))
+        self._fit_units(_played(batch))
         batch = _played(self._with_own_returns(batch, continues, step) if self._has_own_returns else batch)
         epochs, minibatches = self._agent.rollout_passes()
         size = len(batch.actions)

@@ -96,7 +96,7 @@ class Loop:
     def start(self) -> list[str]:
         notes = [self._preload()] if self._preload else []
         if notes and self.collector.statistics and isinstance(replay := self.collector.memory, Replay) and len(replay):
-            self.collector.statistics.observe(replay.sample(PRELOAD_SAMPLE, 0)[0].obs, 0)
+            self.collector.statistics.observe(replay.sample(PRELOAD_SAMPLE, 0)[0].obs)
         self.collector.begin_episodes(range(self.pool.num_envs))
         return notes
 
@@ -109,7 +109,9 @@ class Loop:
                 ended = collector.collect(before := self.step)
                 self.step = step = before + num_envs
                 if ended:  # no two episodes share a step
-                    finished += [Finished(before + env + 1, episode) for env, episode in ended.items()]
+                    finished += [
+                        Finished(before + env + 1, episode) for env, episode in ended.items() if not episode.goes_on
+                    ]
                 going = step < until and not stop.signal and not (each_episode and finished)
                 if self._acts_ahead:
                     collector.choose(step)

@@ -7,10 +7,10 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from dqn_runner.agents.dqn import DQN
 from dqn_runner.base.agent import Agent, defined_in
 from dqn_runner.config import builtin
 from dqn_runner.config.schema import RELEASED_AGENT_KEYS, AgentConfig
+from dqn_runner.config.secrets import revealed
 from dqn_runner.config.validation import typed_agent
 from dqn_runner.errors import BadKey, InputError, did_you_mean
 from dqn_runner.system.targets import cannot_build, locate
@@ -58,7 +58,7 @@ def _signatures(kind: type[Agent]) -> Iterator[list[inspect.Parameter]]:
 
 
 def make_agent(config: AgentConfig) -> Agent:
-    kind = agent_class(config)
+    kind, config = agent_class(config), config.model_copy(update=revealed(config.arguments))
     named, takes_any = constructor_arguments(kind)
     settings = typed_agent(kind.Settings, _with_released_types(config, named))
     given = settings.model_dump(by_alias=True, exclude={"name", "target"}, exclude_unset=True)
@@ -94,12 +94,6 @@ def _with_released_types(config: AgentConfig, arguments: dict[str, Any]) -> Agen
             except ValidationError:
                 continue  # its class says what is wrong with it, or has a use for it
     return config.model_copy(update=typed)
-
-
-def outputs_values(agent: Agent) -> bool:
-    """Whether the default head's outputs are Q-values as they stand, in the units of the rewards."""
-    own_head = defined_in(agent, "build_head") is not Agent or defined_in(agent, "head_shape") is not DQN
-    return isinstance(agent, DQN) and defined_in(agent, "q_values") is DQN and not (own_head or agent.config.squash)
 
 
 def has_built_in_values(agent: Agent) -> bool:

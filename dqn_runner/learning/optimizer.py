@@ -9,15 +9,19 @@ from torch import Tensor
 from torch.optim.adam import adam
 
 from dqn_runner.base.stream import to_device
-from dqn_runner.config.schema import OptimizerConfig
+from dqn_runner.config.schema import MaxNorm, OptimizerConfig
 from dqn_runner.learning.schedules import learning_rate_schedule
+
+FIRST_CLIP, CLIP_WINDOW = 10.0, 256  # of `agent.max_grad_norm=auto`
 
 
 class Optimizer:
     """PyTorch's update rules. Their state is a few flat tensors, kept here so that every back end saves the same."""
 
-    def __init__(self, config: OptimizerConfig, max_norm: float | None, weights: Tensor, gradient: Tensor) -> None:
-        self.config, self.max_norm, self.weights, self.gradient = config, max_norm or 0.0, weights, gradient
+    def __init__(self, config: OptimizerConfig, max_norm: MaxNorm, weights: Tensor, gradient: Tensor) -> None:
+        self.config, self.max_norm, self.weights, self.gradient = config, max_norm, weights, gradient
+        # The norm to clip at, or 0, and the largest norm since `adapt_clip`.
+        self.clip = weights.new_tensor([FIRST_CLIP if max_norm == "auto" else max_norm or 0.0, 0.0])
         self.learning_rate = learning_rate_schedule(config)
         names = {"sgd": ["velocity"], "rmsprop": ["mean", "square", "velocity"]}.get(config.name, ["mean", "square"])
         self.slots = {name: torch.zeros_like(weights) for name in names}
@@ -29,6 +33,15 @@ class Optimizer:
         self.updates += 1
         return self.apply(lr if self.weights.is_cuda else self.learning_rate(step), count)
 
+    def adapt_clip(self) -> None:
+        """A passing shock is cut down, so Adam's moments survive it. Large gradients that keep coming are part of a
+        mean, as those of a rare prize are, and cutting them would bias it: the limit doubles until they pass.
+        """
+        if self.max_norm == "auto":
+            limit, largest = self.clip.unbind()
+            limit.copy_(torch.where(largest > limit, 2 * limit, 0.9 * limit).clamp(FIRST_CLIP, 1e15))
+            largest.zero_()
+
     def schedule(self, step: int) -> np.ndarray:
         """All that `apply` takes which changes from one update to the next."""
         return np.array([self.learning_rate(step), self.updates], np.float32)
@@ -37,7 +50,10 @@ class Optimizer:
         """It never waits for the device, so a graph can capture it. PyTorch's SGD and RMSprop would, for `lr`."""
         config, weights, gradient, slots = self.config, self.weights, self.gradient, self.slots
         norm = torch.linalg.vector_norm(gradient)
-        if self.max_norm:
+        if self.max_norm == "auto":
+            self.clip[1].clamp_(min=norm)
+            gradient.mul_((self.clip[0] / (norm + 1e-6)).clamp_(max=1))
+        elif self.max_norm:
             gradient.mul_((self.max_norm / (norm + 1e-6)).clamp_(max=1))
         if config.name in ("adam", "adamw"):
             adam(
@@ -66,9 +82,11 @@ class Optimizer:
         return norm
 
     def state_dict(self) -> dict[str, Any]:
-        return {"updates": self.updates, **self.slots}
+        return {"updates": self.updates, "clip": self.clip, **self.slots}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.updates = state["updates"]
+        if self.max_norm == "auto" and "clip" in state:
+            self.clip.copy_(state["clip"])[0].clamp_(min=FIRST_CLIP)
         for name, slot in self.slots.items():
             slot.copy_(state[name])

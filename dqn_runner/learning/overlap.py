@@ -56,9 +56,9 @@ class OverlappedLearner(ReplayLearner):
             self._make_updates(count - MOST_LATE, step)
         elif self._moves_target:
             self._wait()
-        drawn = [self.memory.sample(self.config.batch_size, step) for _ in range(min(count, MOST_LATE))]
+        drawn = [self._sample(step) for _ in range(min(count, MOST_LATE))]
         for batch, _ in drawn:
-            self._fit_unit(batch)
+            self._fit_units(batch)
         for batch, _ in drawn:
             self.gradient.begin(batch, self._busy)
         self._settle()

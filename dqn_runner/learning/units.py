@@ -1,53 +1,134 @@
-"""`network.scale_values`: learning in a unit that suits the rewards, while every value stays in the env's own.
+"""Fitting a head's `ValueScale` or `Support` to the rewards that its batches hold."""
 
-The head's outputs are multiplied by the unit, and a step's weight in the loss is divided by its square. With the
-squared error, training is then the same whatever the rewards are measured in.
-"""
-
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
 
-from dqn_runner.networks.heads import LinearHead
+from dqn_runner.networks.heads import Head
+from dqn_runner.networks.scales import KNEE, NO_KNEE, compress, expand
 from dqn_runner.replay.batch import Batch
 
-STEADY = 3  # a reward that comes at every step adds up to many times itself
-OUTGROWN = 100  # a reward this many units large sets a new unit
+GAP = 10  # sizes this many times apart are of different kinds
+KEPT, KEEP_EVERY, LOOK_EVERY = 1024, 16, 256  # returns, from one batch in so many; batches between looks at them
 LIMITS = 1e-12, 1e12  # squares must fit float32
+LONGEST = 10_000  # the horizon that an undiscounted return is taken to have
 
 
-class ValueUnit:
-    def __init__(self, heads: Sequence[LinearHead]) -> None:
-        """`heads` are the online network's and the target's."""
-        self._heads = heads
+def smallest_kind(sizes: np.ndarray) -> float:
+    """The median of the sizes below the first gap. A stray few do not make a kind, nor does rounding noise."""
+    sizes = np.sort(sizes[sizes > 1e-10 * np.median(sizes)])
+    gaps = np.flatnonzero(sizes[1:] >= GAP * sizes[:-1]) + 1
+    return float(np.median(sizes[: next(iter(gaps[gaps >= len(sizes) ** 0.5 / 2]), None)]))
+
+
+def fixed_points(returns: np.ndarray, discounts: np.ndarray) -> np.ndarray:
+    """The value that each step would have if it repeated for ever."""
+    return returns / np.maximum(1 - discounts, 1 / LONGEST)
+
+
+class Units:
+    """An *ordinary* reward is one of the smallest kind, and an ordinary value is what a horizon of those adds up to.
+
+    The unit lies between the two. A return of several times that value is *outsized*, and left to the curve's tails.
+    The upper tail waits for one, and starts beyond ordinary values: on it overestimates compound, and do not just add.
+    """
+
+    def __init__(self, heads: Sequence[Head]) -> None:
+        """`heads` are the online network's, and then the target's."""
+        self._heads, self._support = heads, heads[0].support
+        self._batches, self._kept = 0, np.zeros((2, 0))  # returns that are not 0, and their discounts
+        self._counts = np.zeros(4)  # of the steps looked at: all, the paid, the true ends, and the sum of discounts
+        self._reward = self._ordinary = 0.0  # the sizes of an ordinary reward and of an ordinary value
+        self.outsized = False
         self.refresh()
 
     def refresh(self) -> None:
         """Call it when the weights have been replaced."""
-        head = self._heads[0]
-        assert head.unit is not None
-        self.size, self._is_set = float(head.unit), bool(head.unit_is_set)
+        scale = self._heads[0].scale
+        assert scale is not None
+        (self.centre, self.unit, self._low, self._high), self._is_set = scale.numbers.tolist(), bool(scale.is_set)
+        self._ends = self._support.ends.tolist() if self._support else None
 
-    def is_outgrown(self, batch: Batch[np.ndarray]) -> bool:
-        largest = OUTGROWN * self.size if self._is_set else 0
-        return bool(abs(batch.returns).max() > largest) and self.size < LIMITS[1]
+    def observe(self, batch: Batch[np.ndarray]) -> bool:
+        """Returns whether anything has changed. `apply` then puts it into the heads."""
+        if self._low < -NO_KNEE / 2:  # version 1's scale, which stays
+            return False
+        returns, discounts = batch.returns, batch.discounts
+        self._batches += 1
+        if self._batches % KEEP_EVERY == 0 or not self._reward:
+            paid = returns != 0
+            self._counts += len(paid), paid.sum(), (discounts == 0).sum(), discounts.sum()
+            self._kept = np.hstack([self._kept, [returns[paid], discounts[paid]]])[:, -KEPT:]
+        changed = (self._batches % LOOK_EVERY == 0 or not self._reward) and self._kept.size > 0 and self._refit()
+        if self._reward and not (self.outsized and self._high < NO_KNEE / 2):
+            changed |= self._note_outsized(returns - self.centre * (1 - discounts) if self.centre else returns)
+        return (self._ends is not None and self._widen(batch)) or changed
 
-    def fit(self, batch: Batch[np.ndarray]) -> None:
-        """The first unit changes every value, as none means anything yet. A later one changes none (as in PopArt)."""
-        rewards = batch.returns.astype(float)
-        size = max(np.sqrt(np.mean(rewards[rewards != 0] ** 2)), STEADY * abs(rewards.mean()))
-        if self._is_set:
-            size = max(size, abs(rewards).max() / 10)
-        size = float(np.float32(np.clip(size, *LIMITS)))
-        with torch.no_grad():
-            for head in self._heads:
-                assert head.unit is not None
-                for parameter in head.parameters() if self._is_set else ():
-                    parameter.mul_(float(head.unit) / size)
-                head.unit.fill_(size)
-                head.unit_is_set.fill_(True)
-        self.size, self._is_set = size, True
+    def _refit(self) -> bool:
+        """The scale stays for as long as it is within a `GAP` of what suits."""
+        (centre, sizes), (steps, paid, _, discounts) = self._offset(), self._counts
+        horizon = max(1, paid / max(steps - discounts, steps / LONGEST))  # in rewards
+        self._reward = smallest_kind(sizes)
+        self._ordinary = 1.5 * self._reward * horizon
+        unit = float(np.clip(0.3 * self._reward * horizon**0.5, *LIMITS))
+        suits = self.unit / GAP < unit and unit * sizes.min() / self._reward < self.unit * GAP
+        if self._is_set and suits and abs(centre - self.centre) <= GAP**2 * unit and bool(centre) == bool(self.centre):
+            return False
+        self.centre, self.unit, self._high = centre, unit, NO_KNEE
+        return True
 
-    def weighted(self, batch: Batch[np.ndarray]) -> Batch[np.ndarray]:
-        return Batch(*batch[:4], batch.weights * np.float32(self.size**-2), batch.sequences)
+    def _offset(self) -> tuple[float, np.ndarray]:
+        """The value of what every step pays, if that dwarfs the rest, and the sizes of the rest.
+
+        Where only some steps end an episode, such pay is a reason to go on or to stop, and no offset.
+        """
+        (returns, discounts), (steps, paid, ends, _) = self._kept, self._counts
+        centre = float(np.quantile(fixed_points(returns, discounts), 0.5, method="lower"))
+        rest = abs(returns - centre * (1 - discounts))
+        rest = rest[rest > 3e-7 * abs(centre)]  # above float32's rounding
+        if paid < steps or 0 < ends < steps or not len(rest) or GAP * smallest_kind(rest) > smallest_kind(abs(returns)):
+            return 0.0, abs(returns)
+        return centre, rest
+
+    def _note_outsized(self, returns: np.ndarray) -> bool:
+        before = self.outsized, self._high
+        limit = 3 * max(self._ordinary, 15 * self._reward)
+        if returns.max() > limit and self._high > NO_KNEE / 2:
+            self.outsized, self._high = True, max(KNEE, self._ordinary / self.unit)
+        self.outsized = self.outsized or bool(returns.min() < -limit)
+        return before != (self.outsized, self._high)
+
+    def _widen(self, batch: Batch[np.ndarray]) -> bool:
+        """No return that is made of the steps seen can leave the range of their fixed points."""
+        values, before = fixed_points(batch.returns, batch.discounts), self._ends
+        assert before is not None
+        self._ends = [min(before[0], float(values.min())), max(before[1], float(values.max()))]
+        return self._ends != before
+
+    def apply(self) -> None:
+        """A new scale changes no greedy action. The target keeps the old one until its next copy."""
+        for head in self._heads[: 1 if self._is_set else None] if self._reward else ():
+            assert head.scale is not None
+            head.scale.numbers.copy_(torch.tensor([self.centre, self.unit, self._low, self._high]))
+            head.scale.is_set.fill_(True)
+        if self._support is not None and self._ends is not None:
+            self._support.ends.copy_(torch.tensor(self._ends))
+            self._support.atoms.copy_(self._atoms(self._ends[0], self._ends[1], len(self._support.atoms)))
+        self.refresh()
+
+    def _atoms(self, low: float, high: float, count: int) -> torch.Tensor:
+        """Evenly spaced on a curve with both tails, over the centre and at least a unit."""
+        ends = torch.tensor([min(low, self.centre), max(high, self.centre)], dtype=torch.float64)
+        first, last = compress((ends - self.centre) / self.unit, KNEE, KNEE).tolist()
+        places = torch.linspace(first, max(last, first + 1), count, dtype=torch.float64)
+        return self.centre + self.unit * expand(places, -KNEE, KNEE)[0]
+
+    def state_dict(self) -> dict[str, Any]:
+        numbers = [self._batches, self._reward, self._ordinary, self.outsized]
+        return {"numbers": numbers, "kept": self._kept, "counts": self._counts.copy()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._batches, self._reward, self._ordinary, self.outsized = state["numbers"]
+        self._kept, self._counts = state["kept"], np.array(state["counts"])

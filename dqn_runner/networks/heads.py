@@ -3,11 +3,13 @@
 import torch
 from torch import Tensor, nn
 
-from dqn_runner.base.agent import Agent, defined_in
+from dqn_runner.agents.c51 import C51
+from dqn_runner.base.agent import Agent, defined_in, value_degrees
 from dqn_runner.config.schema import NetworkConfig
 from dqn_runner.errors import InputError
 from dqn_runner.networks.frozen import frozen_parts
 from dqn_runner.networks.layers import Linear
+from dqn_runner.networks.scales import Support, ValueScale
 from dqn_runner.networks.size import Budget
 from dqn_runner.system.targets import class_name
 
@@ -15,44 +17,39 @@ from dqn_runner.system.targets import class_name
 class Head(nn.Module):
     """With `dueling`, Q = V + A - mean(A); V is one more row after the actions'."""
 
-    dueling: bool
+    def __init__(self, dueling: bool) -> None:
+        super().__init__()
+        self.dueling = dueling
+        self.scale: ValueScale | None = None
+        self.support: Support | None = None
 
     def rows(self, features: Tensor) -> Tensor:
         raise NotImplementedError
 
     def forward(self, features: Tensor) -> Tensor:
         outputs = self.rows(features)
-        if not self.dueling:
-            return outputs
-        advantage, value = outputs.split([outputs.shape[1] - 1, 1], dim=1)
-        return advantage + (value - advantage.mean(dim=1, keepdim=True))
+        if self.dueling:
+            advantage, value = outputs.split([outputs.shape[1] - 1, 1], dim=1)
+            outputs = advantage + (value - advantage.mean(dim=1, keepdim=True))
+        return self.scale(outputs) if self.scale is not None and self.scale.degrees else outputs
 
 
 class LinearHead(Head):
-    """With `network.scale_values`, the layer learns values in a `unit` that suits the env's rewards."""
-
-    unit: Tensor | None
-    unit_is_set: Tensor
-
-    def __init__(self, inputs: int, rows: int, width: int, linear: Linear, dueling: bool, scaled: bool = False) -> None:
-        super().__init__()
-        self.shape, self.dueling = (rows + dueling, width), dueling
+    def __init__(self, inputs: int, rows: int, width: int, linear: Linear, dueling: bool) -> None:
+        super().__init__(dueling)
+        self.shape = rows + dueling, width
         self.linear = linear(inputs, (rows + dueling) * width)
-        self.register_buffer("unit", torch.ones(1) if scaled else None)
-        self.register_buffer("unit_is_set", torch.zeros(1, dtype=torch.bool) if scaled else None)
 
     def rows(self, features: Tensor) -> Tensor:
-        outputs = self.linear(features).view(-1, *self.shape)
-        return outputs if self.unit is None else outputs * self.unit
+        return self.linear(features).view(-1, *self.shape)
 
 
 class OwnHead(Head):
     """What an agent's `build_head` gave."""
 
     def __init__(self, module: nn.Module, dueling: bool) -> None:
-        super().__init__()
-        self.module, self.dueling = module, dueling
-        self.frozen = list(frozen_parts(module))
+        super().__init__(dueling)
+        self.module, self.frozen = module, list(frozen_parts(module))
 
     def rows(self, features: Tensor) -> Tensor:
         return self.module(features)
@@ -61,12 +58,22 @@ class OwnHead(Head):
 def make_head(
     agent: Agent, features: int, num_actions: int, linear: Linear, budget: Budget, config: NetworkConfig
 ) -> Head:
-    name, shape, dueling = class_name(agent), agent.head_shape(num_actions), bool(config.dueling)
+    head = _plain_head(agent, features, num_actions, linear, budget, bool(config.dueling))
+    if isinstance(agent, C51) and agent.finds_support:
+        head.scale = ValueScale(())
+        head.support = agent.support = Support(agent.config.atoms)
+    elif config.scale_values and (degrees := value_degrees(agent)):
+        head.scale = ValueScale(degrees)
+    return head
+
+
+def _plain_head(agent: Agent, features: int, num_actions: int, linear: Linear, budget: Budget, dueling: bool) -> Head:
+    name, shape = class_name(agent), agent.head_shape(num_actions)
     if not (isinstance(shape, tuple | list) and len(shape) == 2 and min(shape) > 0):
         raise InputError(f"{name}.head_shape returned {shape!r}. It must be two counts, as in (num_actions, 1).")
     rows, width = shape
     if defined_in(agent, "build_head") is Agent:
-        return LinearHead(features, rows, width, budget.watching(linear), dueling, config.scale_values)
+        return LinearHead(features, rows, width, budget.watching(linear), dueling)
 
     module = agent.build_head(features, num_actions + dueling)
     if not isinstance(module, nn.Module):

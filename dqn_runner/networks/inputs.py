@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from dqn_runner.envs.spec import Field
+from dqn_runner.networks.scales import compress
 
 Scaling = bool | Literal["normalize"]
 """How vectors are scaled: not at all, by their bounds, or by running statistics."""
@@ -54,37 +55,48 @@ class VectorInput(Input):
 
 
 class StandardisedInput(Input):
-    """(x − mean) / deviation, within ±`CLIP`. A number that has never varied is only shifted.
+    """(x − centre) / scale, with a logarithm's tails. A number that has never varied is only shifted.
 
     Copies of a network share this module, so that targets and perturbed policies see the same inputs.
     """
 
-    CLIP = 10.0
+    KNEE = 3.0
     count: Tensor
     mean: Tensor
+    rest: Tensor  # what float32 rounds off the centre
     deviation: Tensor
     gain: Tensor
+    curve: Tensor  # the knee, and the tail
 
     def __init__(self, field: Field) -> None:
         super().__init__()
         self.name, self.shape = field.name, (field.stack * prod(field.shape),)
         self.register_buffer("count", torch.zeros((), dtype=torch.int64))
-        for name, value in (("mean", 0.0), ("deviation", 0.0), ("gain", 1.0)):
+        for name, value in (("mean", 0.0), ("rest", 0.0), ("deviation", 0.0), ("gain", 1.0)):
             self.register_buffer(name, torch.full(field.shape, value))
+        self.register_buffer("curve", torch.full((2,), self.KNEE))
 
     def forward(self, values: Tensor) -> Tensor:
-        return ((values.float() - self.mean) * self.gain).clamp_(-self.CLIP, self.CLIP).flatten(1)
+        """A wide number, such as a time, is centred before it is rounded."""
+        wide = values.dtype in (torch.float64, torch.int64, torch.int32) and values.device.type != "mps"
+        centred = (values.double() if wide else values.float()) - self.mean - self.rest
+        return compress(centred.float() * self.gain, *self.curve.unbind()).flatten(1)
 
-    def update(self, rows: np.ndarray) -> None:
-        """Merge in `(n, size)` observations (Chan et al., 1979)."""
-        mean, deviation = (each.cpu().numpy().astype(float) for each in (self.mean, self.deviation))
-        rows, share = rows.astype(np.float32).astype(float), len(rows) / (int(self.count) + len(rows))
-        shift = rows.mean(axis=0) - mean
-        deviation = np.sqrt((1 - share) * (deviation**2 + share * shift**2) + share * rows.var(axis=0))
-        gain = 1 / np.where(deviation > 1e-30, deviation, 1)
-        for buffer, value in ((self.mean, mean + share * shift), (self.deviation, deviation), (self.gain, gain)):
+    def moments(self) -> tuple[int, np.ndarray, np.ndarray]:
+        """How many observations it was fitted to, their centre and their scale."""
+        mean, rest, scale = (each.cpu().numpy().astype(float) for each in (self.mean, self.rest, self.deviation))
+        return int(self.count), mean + rest, scale
+
+    def set_moments(self, count: int, centre: np.ndarray, scale: np.ndarray) -> None:
+        mean, gain = centre.astype(np.float32), 1 / np.where(scale > 1e-30, scale, 1)
+        for buffer, value in (
+            (self.mean, mean),
+            (self.rest, centre - mean),
+            (self.deviation, scale),
+            (self.gain, gain),
+        ):
             buffer.copy_(torch.from_numpy(value.astype(np.float32)))
-        self.count += len(rows)
+        self.count.fill_(count)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "StandardisedInput":
         return self

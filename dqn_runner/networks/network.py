@@ -15,6 +15,7 @@ from dqn_runner.networks.core import Core
 from dqn_runner.networks.encoders import CustomEncoder, Encoder
 from dqn_runner.networks.heads import OwnHead, make_head
 from dqn_runner.networks.layers import Linear, dense_stack
+from dqn_runner.networks.migrate import upgraded
 from dqn_runner.networks.size import Budget
 
 Forward = Callable[[Mapping[str, Tensor], Any], tuple[Tensor, Tensor | None]]
@@ -51,6 +52,9 @@ class Network(nn.Module):
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], *options: Any, **named: Any) -> Any:
+        return super().load_state_dict(upgraded(state_dict, self.state_dict()), *options, **named)
 
     def streams(self) -> Iterator[tuple[str, Stream]]:
         """The random streams that its modules hold, by the module's name."""

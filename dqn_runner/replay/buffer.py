@@ -71,8 +71,9 @@ class Replay:
         self.hindsight = hindsight(self.store) if hindsight else None
         self._states = self.store.add_note("state", (state_size,), "float32") if config.recurrent else None
         self._single = not (config.recurrent or hindsight)
-        rings = self.store.reward, self.store.flags, self.layout.ahead, self.store.size, float(gamma)
-        self._read_steps = bound(read_steps, *rings, later=(_NO_STEPS, *np.zeros((2, 1), np.float32), _NO_STEPS))
+        self.n_step = config.n_step  # it may be lowered between batches
+        rings = self.store.reward, self.store.flags, self.store.size, float(gamma)
+        self._read_steps = bound(read_steps, *rings, later=(1, _NO_STEPS, *np.zeros((2, 1), np.float32), _NO_STEPS))
         self._changes, self._waiting = np.zeros(_MOST_WAITING + num_envs * (self.layout.ahead + 3), np.int64), 0
 
     @property
@@ -133,13 +134,13 @@ class Replay:
         starts, weights = self.sampler.draw(self.rng.random(size), step)
         if self._single:
             returns, discounts, ends = np.empty(size, np.float32), np.empty(size, np.float32), np.empty(2 * size, int)
-            self._read_steps(starts, returns, discounts, ends)
+            self._read_steps(self.n_step, starts, returns, discounts, ends)
             batch = Batch(store.observations(ends, by_row), store.action.take(starts), returns, discounts, weights)
             return batch, Keys(starts, store.written.copy(), _NO_STEPS)
         windows = Windows(*read_windows(starts, store.reward, store.flags, layout.ahead, store.size))
         if self.hindsight:
             relabelled, goals = self.hindsight.relabel(windows, self.rng)
-        returns, discounts, spans, ends = n_step_returns(*windows, layout.length, self.config.n_step, self.gamma)
+        returns, discounts, spans, ends = n_step_returns(*windows, layout.length, self.n_step, self.gamma)
 
         sequences, rows, owners = None, ends.ravel(), None
         if self.config.recurrent:

@@ -109,9 +109,9 @@ def stack_rows(rows: np.ndarray, age: np.ndarray, stack: int, size: int) -> np.n
 def read_steps(
     reward: np.ndarray,
     flags: np.ndarray,
-    n: int,
     size: int,
     gamma: float,
+    n: int,
     starts: np.ndarray,
     returns: np.ndarray,
     discounts: np.ndarray,

@@ -11,6 +11,7 @@ import torch
 
 from dqn_runner.base.callback import Callback
 from dqn_runner.config.schema import Config
+from dqn_runner.config.secrets import revealed
 from dqn_runner.errors import InputError, RunError, RunnerError, brief, caution, did_you_mean
 from dqn_runner.evaluation.policy import Policy, pack_policy, restore_policy
 from dqn_runner.learning.loop import Trainer
@@ -72,7 +73,11 @@ class Callbacks:
             raise InputError(f"callbacks takes a list, as in callbacks=[{type(given).__name__}()].")
         self._seed, self._lines = config.seed, 0
         with isolated(derive_seed(config.seed, "callbacks")):
-            callbacks = [*(_build(str(entry.target), entry.arguments) for entry in config.callbacks), *given, *own]
+            callbacks = [
+                *(_build(str(entry.target), revealed(entry.arguments)) for entry in config.callbacks),
+                *given,
+                *own,
+            ]
         self._by_name: dict[str, Any] = {}  # by class and rank, which is how a saved state finds its owner again
         ranks: Counter[str] = Counter()
         for callback in callbacks:

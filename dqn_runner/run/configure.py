@@ -20,6 +20,7 @@ from dqn_runner.config.overrides import Override, is_sweep_setting, parse
 from dqn_runner.config.resolving import interpolations, resolve_key
 from dqn_runner.config.resume import amend, check_changes
 from dqn_runner.config.schema import AgentConfig, Config
+from dqn_runner.config.secrets import revealed
 from dqn_runner.config.validation import as_dict, declare_own_keys, validate
 from dqn_runner.envs.family import is_atari
 from dqn_runner.errors import InputError, as_argument
@@ -150,7 +151,9 @@ def with_typed_agent(config: Config) -> Config:
 
     agent = make_agent(config.agent)
     agent.check_config(config)
-    typed = agent.config.model_dump(mode="json", by_alias=True, include=set(config.agent.arguments))
+    typed = agent.config.plain(
+        include={key for key, value in config.agent.arguments.items() if revealed(value) == value}
+    )
     return config.model_copy(update={"agent": config.agent.model_copy(update=typed)})
 
 
@@ -206,7 +209,7 @@ def checked_changes(saved: Config, config: Config, folder: Path) -> Config:
 
     agents = [make_agent(each.agent) for each in (saved, config)]  # spelling out a default is no change
     before, after = (
-        each.model_copy(update={"agent": each.agent.model_copy(update=agent.config.model_dump(mode="json"))})
+        each.model_copy(update={"agent": each.agent.model_copy(update=agent.config.plain(exclude={"target"}))})
         for each, agent in zip((saved, config), agents, strict=True)
     )
     check_changes(before, after, folder, [f"agent.{key}" for key in agents[1].adjustable_keys])

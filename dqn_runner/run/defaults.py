@@ -44,7 +44,7 @@ def keep_network(data: dict[str, Any], config: Config, saved: Config, chosen: Co
     `config` is what `data` comes to without that.
     """
     kept: dict[str, dict[str, Any]] = {
-        "env": {"frame_stack": saved.env.frame_stack, "read_as": saved.env.read_as},
+        "env": {"frame_stack": saved.env.frame_stack, "read_as": saved.env.read_as, "float64": saved.env.float64},
         "network": {},
         "agent": {},
     }
@@ -52,7 +52,7 @@ def keep_network(data: dict[str, Any], config: Config, saved: Config, chosen: Co
         saved.network.name,
         saved.network.target,
     ):
-        kept["network"] = saved.network.model_dump(mode="json", by_alias=True)
+        kept["network"] = saved.network.plain() | saved.to_dict()["network"]
         if "network._target_" in chosen and config.network.target != saved.network.target:
             kept["network"] = {
                 key: value for key, value in kept["network"].items() if key not in saved.network.arguments

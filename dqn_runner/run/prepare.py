@@ -49,7 +49,12 @@ def prepare(
     distributed = config.distributed.name != "none"
     local = plan.server_config(config) if distributed and not trial else config
     evaluated = try_out_envs(config)
-    pool = build_pool(local, config.seed, cleanup)
+    initialize, learned = None, None
+    if config.init_from and not loaded:
+        _, saved = read_policy(config.init_from, False, display.warn)
+        initialize = partial(load_weights, saved=saved, source=f"init_from={config.init_from}")
+        learned = saved.get("wrappers")
+    pool = build_pool(local, config.seed, cleanup, learned)
     for warning in check_epsilon(config, pool.spec):
         display.warn(warning)
     device = pick_device(local.device, pool.spec)
@@ -60,17 +65,13 @@ def prepare(
         loaded.state["threads"] if loaded and config.threads == "auto" else pick_threads(config, pool.spec, device)
     )
     cleanup.enter_context(configured(device, threads, config.deterministic, not config.buffer.recurrent))
-    initialize = None
-    if config.init_from and not loaded:
-        _, saved = read_policy(config.init_from, False, display.warn)
-        initialize = partial(load_weights, saved=saved, source=f"init_from={config.init_from}")
     if distributed:
         from dqn_runner.distributed import launch
 
         network = launch.first_network(config, pool, initialize)
     trainer: Trainer
     if distributed and not trial:
-        trainer = launch.build_server(config, pool, network, threads, display, cleanup)
+        trainer = launch.build_server(config, pool, network, learned, threads, display, cleanup)
     else:
         trainer = build_loop(config, config.seed, pool, device, cleanup, initialize)
     evaluator = Evaluator(config, pool.spec, device, display, pool)

@@ -9,6 +9,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from dqn_runner.config.secrets import without_passwords
+
 _PACKAGES = ("dqn-runner", "torch", "numpy", "numba", "gymnasium", "ale-py", "hydra-core")
 
 
@@ -20,7 +22,7 @@ def provenance() -> dict[str, Any]:
     commit, changes = _git("rev-parse", "HEAD"), _git("status", "--porcelain", "--untracked-files=no")
     return {
         "versions": versions,
-        "command": shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]]) if sys.argv else "",
+        "command": shlex.join([Path(sys.argv[0]).name, *without_passwords(sys.argv[1:])]) if sys.argv else "",
         "git_commit": commit,
         "git_dirty": None if commit is None or changes is None else bool(changes),
     }

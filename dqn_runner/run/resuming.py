@@ -14,6 +14,7 @@ from dqn_runner.storage.checkpoints import Checkpoints, Loaded
 from dqn_runner.storage.folder import RunFolder
 from dqn_runner.system.console import Display
 from dqn_runner.system.signals import Stop
+from dqn_runner.trackers.tracking import send_finished
 
 _WORTH_A_BAR = 200  # steps to replay
 
@@ -26,7 +27,14 @@ def is_complete(config: Config, saved: Config, summary: Mapping[str, Any]) -> bo
     return same_end or config.total_steps <= summary["steps"]
 
 
-def say_complete(config: Config, saved: Config, folder: RunFolder, steps: int, display: Display) -> None:
+def send_complete(config: Config, saved: Config, folder: RunFolder, steps: int, display: Display) -> None:
+    """All that is left to do for a finished run is to bring its trackers up to date."""
+    if clients := config.tracker.options:
+        folder.write_config(
+            saved := saved.model_copy(update={key: getattr(config, key) for key in ("tracker", "name", "tags")})
+        )
+        display.say(f"Sending {folder.path} to {' and '.join(clients)}")
+        send_finished(folder, clients, display.warn)
     if unused := [key for key, _ in changes(saved, config) if key != "total_steps"]:
         display.warn(f"No step is left, so {', '.join(unused)} changed nothing. To evaluate again, use dqn-eval.")
     longer = [
@@ -38,7 +46,7 @@ def say_complete(config: Config, saved: Config, folder: RunFolder, steps: int, d
 
 def changes(saved: Config, config: Config) -> Iterator[tuple[str, Any]]:
     """Each key that differs, with its saved value."""
-    before, after = (flatten(each.model_dump(mode="json", by_alias=True)) for each in (saved, config))
+    before, after = (flatten(each.plain()) for each in (saved, config))
     return (
         (key, value) for key, value in before.items() if after.get(key) != value and key not in ("resume", "run_dir")
     )

@@ -62,7 +62,7 @@ class _Session:
             cleanup.enter_context(folder.locked())
             earlier, self._saved = folder.read_summary(), folder.read_config()
             if named is None and resuming.is_complete(config, self._saved, earlier):
-                resuming.say_complete(config, self._saved, folder, earlier["steps"], display)
+                resuming.send_complete(config, self._saved, folder, earlier["steps"], display)
                 return {**earlier, "run_dir": str(folder.path)}
             loaded = Checkpoints(folder.checkpoints).load(named, config.checkpoint.replay, display.warn)
             resuming.check_checkpoint(loaded, config, folder, earlier)

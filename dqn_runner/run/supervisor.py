@@ -10,6 +10,7 @@ from typing import Any
 
 from dqn_runner.config.keys import flatten
 from dqn_runner.config.schema import Config
+from dqn_runner.config.secrets import for_others
 from dqn_runner.errors import Interrupted, RunError
 from dqn_runner.evaluation.periodic import Evaluator
 from dqn_runner.evaluation.policy import pack_policy
@@ -76,7 +77,8 @@ class Supervisor:
         self._handle.stopped = state.get("stopped_short_of") == config.total_steps  # a new budget lifts a stop
         self._ended = False
         self._timed = trainer.step, self._seconds
-        settings = {k: v for k, v in flatten(config.to_dict()).items() if k not in ("run_dir", "resume")}
+        shown = for_others(saved := config.to_dict(), saved)
+        settings = {k: v for k, v in flatten(shown).items() if k not in ("run_dir", "resume")}
         self.log.hyperparameters({**settings, "buffer": ",".join(config.buffer.options) or "uniform"})
 
     @property
@@ -182,7 +184,7 @@ class Supervisor:
     def _record(self, finished: list[Finished]) -> None:
         for step, episode, worker in finished:
             row = {"episode_return": episode.score, "episode_length": episode.length}
-            if episode.raw_score is not None:
+            if episode.raw_score is not None and not math.isnan(episode.raw_score):
                 row["episode_raw_return"] = episode.raw_score
             row |= {key: value for key, value in episode.info.items() if key not in ("step", "worker", *row)}
             self._write(step, row if worker is None else {**row, "worker": worker})

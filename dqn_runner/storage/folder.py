@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from omegaconf import OmegaConf
 
 from dqn_runner.config import limits
 from dqn_runner.config.schema import Config
@@ -79,7 +80,7 @@ class RunFolder:
         """Without the folder's own name, so that the folder can be moved and the config can start a new run."""
         data = {**config.to_dict(), "run_dir": None, "resume": None}
         with replacing(self.config) as file:
-            file.write(yaml.safe_dump(data, sort_keys=False, allow_unicode=True).encode())
+            file.write(OmegaConf.to_yaml(data).encode())
 
     def read_config(self) -> Config:
         try:

@@ -6,11 +6,13 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from dqn_runner.config.secrets import without_passwords
 from dqn_runner.errors import InputError, RunError
 from dqn_runner.storage.files import replacing, sync_folder
 
 FILE = "sweep.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_PAIRS = "$pairs"  # holds a mapping whose keys JSON would turn into text
 
 
 class Job(BaseModel):
@@ -53,7 +55,7 @@ class Manifest(BaseModel):
     def read(cls, folder: Path) -> "Manifest":
         path = folder / FILE
         try:
-            data = json.loads(path.read_bytes())
+            data = json.loads(path.read_bytes(), object_hook=lambda each: dict(each.get(_PAIRS, each)))
             version = data.get("format_version") if isinstance(data, dict) else None
             if isinstance(version, int) and version > FORMAT_VERSION:
                 raise InputError(f"{path} was written by a newer dqn-runner (format {version}). Upgrade dqn-runner.")
@@ -64,14 +66,23 @@ class Manifest(BaseModel):
             ) from error
 
     def write(self, folder: Path) -> None:
+        data = self.model_dump() | {"format_version": FORMAT_VERSION}
+        data |= {key: without_passwords(data[key]) for key in ("settings", "sweeper")}
         try:
             with replacing(folder / FILE) as file:
-                file.write(json.dumps(self.model_dump(), indent=1 if len(self.jobs) < 200 else None).encode())
+                file.write(json.dumps(_with_pairs(data), indent=1 if len(self.jobs) < 200 else None).encode())
             sync_folder(folder)
         except OSError as error:
             raise RunError(
                 f"{folder / FILE} cannot be written: {error.strerror}. Free some space, then resume."
             ) from error
+
+
+def _with_pairs(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return [_with_pairs(item) for item in value] if isinstance(value, list) else value
+    items = {key: _with_pairs(item) for key, item in value.items()}
+    return items if all(isinstance(key, str) and key != _PAIRS for key in items) else {_PAIRS: list(items.items())}
 
 
 def is_sweep(path: Path) -> bool:

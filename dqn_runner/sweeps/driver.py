@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+from dqn_runner.config.schema import TrackerConfig
 from dqn_runner.errors import Interrupted, RunError, as_argument
 from dqn_runner.storage.folder import RunFolder
 from dqn_runner.storage.manifest import Job
@@ -15,6 +16,7 @@ from dqn_runner.sweeps.task import Launcher, Task
 from dqn_runner.sweeps.trials import read_trials
 from dqn_runner.sweeps.view import Row, View
 from dqn_runner.system.signals import Stop
+from dqn_runner.trackers.client import Sent
 
 _POLL_SECONDS = 0.5
 _LAST_LINES = 60
@@ -95,9 +97,14 @@ class Driver:
         summary, config = self._summary(job), job.config or {}
         if summary.get("status") != "finished":
             return "pruned" if summary.get("status") == "pruned" else None
+        run, tracker = RunFolder(self._folder / job.folder), TrackerConfig(**config.get("tracker", {}))
+        if any(
+            not Sent.read(run.path, each).complete or run.read_config().tracker != tracker for each in tracker.options
+        ):
+            return None
         if summary["steps"] >= config["total_steps"]:
             return "finished"
-        saved = RunFolder(self._folder / job.folder).read_config()  # it may have been ended early
+        saved = run.read_config()  # it may have been ended early
         same_end = (saved.total_steps, saved.stop_at_return) == (config["total_steps"], config["stop_at_return"])
         return "finished" if same_end else None
 

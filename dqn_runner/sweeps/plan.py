@@ -13,7 +13,7 @@ from dqn_runner.config.library import Library, Selection
 from dqn_runner.config.overrides import TEXT_KEYS, is_hydras, is_sweep_setting, parse, spelled, split
 from dqn_runner.config.resolving import resolve_key
 from dqn_runner.config.schema import Config
-from dqn_runner.config.validation import ForeignKey
+from dqn_runner.config.validation import ForeignKey, validate
 from dqn_runner.errors import InputError, did_you_mean
 from dqn_runner.run.configure import check, config_of, typing_warnings
 from dqn_runner.storage.manifest import FILE, Job, Manifest
@@ -124,7 +124,7 @@ class Plan:
         trying = Plan(self.library, self.manifest.model_copy(update={"hydra": [], "jobs": []}), self.folder)
         jobs = trying.jobs([first, *others])
         self._warnings.update(dict.fromkeys(trying.warnings))
-        _check_objective(Config.model_validate(jobs[0].config))
+        _check_objective(validate(jobs[0].config or {}))
         return [job.model_copy(update={"hydra": self._section(trying.manifest.hydra[0])}) for job in jobs]
 
     def axes(self) -> list[Axis]:

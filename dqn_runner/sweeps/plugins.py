@@ -13,6 +13,7 @@ from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig, OmegaConf
 
 from dqn_runner.config.overrides import is_hydras
+from dqn_runner.config.secrets import without_passwords
 from dqn_runner.errors import RunError, warn
 from dqn_runner.storage.folder import RunFolder
 from dqn_runner.storage.manifest import Job, is_sweep
@@ -67,6 +68,7 @@ def sweep(context: HydraContext, task_function: TaskFunction, config: DictConfig
     _begin(current, launcher, jobs)
     saved: Any = OmegaConf.to_container(config, enum_to_str=True)
     saved["hydra"]["job"]["env_set"] = manifest.hydra[0]["job"]["env_set"]  # without what `env_copy` took
+    saved["hydra"] = without_passwords(saved["hydra"])
     OmegaConf.save(saved, plan.folder / "multirun.yaml")
     driver = Driver(plan, launcher)
     driver.run(search)

@@ -9,6 +9,7 @@ from dqn_runner.config.effects import needed_option
 from dqn_runner.config.keys import flatten, within
 from dqn_runner.config.library import Library
 from dqn_runner.config.overrides import is_hydras, is_sweep_setting, parse, split
+from dqn_runner.config.secrets import Secret, revealed
 from dqn_runner.config.validation import validate
 from dqn_runner.envs.family import is_atari
 from dqn_runner.errors import InputError
@@ -65,7 +66,8 @@ def amend_sweep(manifest: Manifest, texts: Sequence[str], folder: Path) -> None:
 
 
 def _amend_settings(manifest: Manifest, texts: Sequence[str]) -> None:
-    overrides = parse(texts)
+    read_again = (text for text in manifest.settings if split(text)[1] == "hydra.sweeper.storage" and "oc.env" in text)
+    overrides = parse([*read_again, *texts])
     hydra: dict[str, Any] = {
         "launcher": dict(manifest.launcher),
         "sweeper": settings.read_sweeper(manifest.sweeper).model_dump(),
@@ -81,7 +83,7 @@ def _amend_settings(manifest: Manifest, texts: Sequence[str]) -> None:
         if "/" not in override.key:
             apply({"hydra": hydra}, override)
 
-    sweeper = settings.read_sweeper(hydra["sweeper"])
+    sweeper = settings.read_sweeper(hydra["sweeper"] | _storage(hydra["sweeper"], manifest.sweeper))
     before = flatten(settings.read_sweeper(manifest.sweeper).model_dump())
     changed = [
         key for key, value in flatten(sweeper.model_dump(exclude={"params"})).items() if before.get(key) != value
@@ -92,6 +94,16 @@ def _amend_settings(manifest: Manifest, texts: Sequence[str]) -> None:
             raise InputError(f"hydra.sweeper.{key} cannot change on resume. Leave it out, or start a new sweep.")
     manifest.sweeper = sweeper.model_dump(exclude={"params"})
     manifest.launcher = settings.read_launcher(hydra["launcher"]).model_dump(exclude_none=True)
+
+
+def _storage(typed: dict[str, Any], saved: dict[str, Any]) -> dict[str, Any]:
+    """An address that reads the environment. Without that variable, the one that was saved stands."""
+    if "oc.env" not in (address := typed.get("storage") or ""):
+        return {}
+    try:
+        return {"storage": revealed(Secret(address))}
+    except InputError:
+        return {"storage": saved.get("storage")}
 
 
 def _replaced(texts: Sequence[str], changes: Sequence[str]) -> list[str]:

@@ -4,11 +4,14 @@ The study is rebuilt from the folder for each batch, and each trial is drawn wit
 draws exactly what an unbroken one would. The database is only a copy, for Optuna's own tools.
 """
 
+import sqlite3
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from hydra.core.override_parser.types import IntervalSweep, RangeSweep
 
+from dqn_runner.config.secrets import MASK, without_passwords
 from dqn_runner.errors import InputError, brief, import_extra, warn
 from dqn_runner.storage.manifest import Job
 from dqn_runner.sweeps.axes import Axis
@@ -23,9 +26,13 @@ class Search:
         self._optuna.logging.set_verbosity(self._optuna.logging.ERROR)
         self.settings, self._plan, self._axes = settings, plan, plan.axes()
         self._space = {axis.key: self._distribution(axis) for axis in self._axes if axis.varies}
-        self.storage = settings.storage or f"sqlite:///{plan.folder / 'optuna.db'}"
         self._name = settings.study_name or (plan.folder.name if settings.storage else "search")
-        self._copying = True
+        self._copying = MASK not in (settings.storage or "")
+        if not self._copying:
+            warn(
+                "The password of hydra.sweeper.storage is never saved, so that database will lack the new trials. "
+                "Type the address beside resume=, now or later, and it gets them."
+            )
         if not self._space:
             raise InputError(
                 "hydra/sweeper=optuna has nothing to search. Add, say, 'optimizer.lr=interval(1e-4,1e-2)'."
@@ -39,10 +46,10 @@ class Search:
                 raise InputError("hydra.sweeper.pruner goes by periodic evaluations. Set eval.every below total_steps.")
         if self.settings.storage:
             try:
-                taken = self._name in self._optuna.get_all_study_names(self.storage)
+                taken = self._name in self._optuna.get_all_study_names(self.settings.storage)
             except Exception as error:
                 raise InputError(
-                    f"hydra.sweeper.storage cannot be opened ({brief(error)[:200]}). Try sqlite:///search.db"
+                    f"hydra.sweeper.storage cannot be opened ({without_passwords(brief(error))[:200]}). Try sqlite:///search.db"
                 ) from error
             if taken:
                 raise InputError(f"The storage has a study {self._name} already. Set another hydra.sweeper.study_name.")
@@ -75,7 +82,10 @@ class Search:
         try:
             if self._copying:
                 study = self._optuna.create_study(
-                    storage=self.storage, study_name=self._name, direction=self.settings.direction, load_if_exists=True
+                    storage=self._storage(),
+                    study_name=self._name,
+                    direction=self.settings.direction,
+                    load_if_exists=True,
                 )
                 held = {
                     (each.user_attrs.get("trial"), each.state, each.value) for each in study.get_trials(deepcopy=False)
@@ -86,7 +96,13 @@ class Search:
                         study.add_trial(frozen)
         except Exception as error:
             self._copying = False
-            warn(f"Optuna's database cannot be written ({brief(error)[:200]}). The search goes on without it.")
+            cause = without_passwords(brief(error))[:200]
+            warn(f"Optuna's database cannot be written ({cause}). The search goes on without it.")
+
+    def _storage(self) -> Any:
+        """A folder's name may hold what an address would read as its own signs."""
+        connect = partial(sqlite3.connect, self._plan.folder / "optuna.db")
+        return self.settings.storage or self._optuna.storages.RDBStorage("sqlite://", {"creator": connect})
 
     def _add_history(self, study: Any, trials: Sequence[Trial]) -> None:
         """Optuna ignores failed trials, and would go back to where they fail. They count as the worst so far."""

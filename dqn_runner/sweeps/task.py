@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from dqn_runner.config.schema import Config
+from dqn_runner.config.validation import validate
 from dqn_runner.errors import brief
 from dqn_runner.storage.folder import RunFolder
 from dqn_runner.storage.manifest import Manifest
@@ -51,7 +52,7 @@ class Task:
     def placed_config(self) -> Config:
         """The config that starts this job in its folder, or continues it there."""
         resume = str(self.folder) if RunFolder(self.folder).exists() else None
-        return Config.model_validate({**self.config, "run_dir": str(self.folder), "resume": resume})
+        return validate(self.config).model_copy(update={"run_dir": str(self.folder), "resume": resume})
 
     def train(self, config: Config) -> dict[str, Any]:
         from dqn_runner.run import session

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-import yaml
+from omegaconf import OmegaConf
 
 from dqn_runner.storage.files import replacing
 from dqn_runner.sweeps.settings import OptunaSweeper
@@ -24,7 +24,7 @@ def announce(trials: Sequence[Trial], settings: OptunaSweeper, folder: Path) -> 
     job, path = best.jobs[0], folder / "best.yaml"
     assert job.config is not None
     with replacing(path) as file:
-        file.write(yaml.safe_dump({**job.config, "run_dir": None}, sort_keys=False, allow_unicode=True).encode())
+        file.write(OmegaConf.to_yaml({**job.config, "run_dir": None}).encode())
     unseen = 1 + max(each.config["seed"] for trial in trials for each in trial.jobs if each.config)
     dirs = ["--config-name", str(path), f"seed=range({unseen},{unseen + FRESH_SEEDS})"]
     who = f"job {job.folder}" if len(best.jobs) == 1 else f"jobs {', '.join(each.folder for each in best.jobs)}"

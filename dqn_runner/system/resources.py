@@ -1,11 +1,14 @@
 """The cores and the memory that this process may use."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
+
+from dqn_runner.errors import InputError
 
 CGROUPS, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
@@ -45,3 +48,9 @@ def available_bytes() -> int:
     if hasattr(psutil, "RLIMIT_AS") and (cap := psutil.Process().rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
         limits.append(cap - psutil.Process().memory_info().vms)
     return min(limits)
+
+
+def require_posix(what: str, instead: str) -> None:
+    """For what shares memory with other processes, or signals their groups."""
+    if sys.platform == "win32":
+        raise InputError(f"{what} needs Linux or macOS. On Windows, use WSL, or {instead}.")

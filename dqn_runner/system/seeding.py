@@ -53,6 +53,17 @@ def set_global_state(state: dict[str, Any]) -> None:
 
 
 @contextmanager
+def host_streams_kept() -> Iterator[None]:
+    """Put Python's and NumPy's process-wide streams back after a block. An env's process has no PyTorch."""
+    python, numpy = random.getstate(), np.random.get_state()
+    try:
+        yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
+
+
+@contextmanager
 def isolated(seed: int | None = None) -> Iterator[None]:
     """Run a block, on freshly seeded process-wide streams if there is a seed, and then put them back as they were."""
     saved = global_state()

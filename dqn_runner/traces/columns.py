@@ -7,8 +7,8 @@ import numpy as np
 
 from dqn_runner.envs.codec import Codec
 from dqn_runner.envs.spec import Field, Spec
-from dqn_runner.errors import InputError
-from dqn_runner.traces.layout import FORMAT_VERSION, MASKS, OBSERVATIONS
+from dqn_runner.errors import InputError, did_you_mean
+from dqn_runner.traces.layout import FORMAT_VERSION, MASKS, NEXT, OBSERVATIONS, STEP_INFO, SYNONYMS
 from dqn_runner.traces.sources import Trace
 
 _ATARI_WIDTH = 160  # the height depends on the game
@@ -22,7 +22,10 @@ class Columns:
     """Each method gives one array, or refuses it by name."""
 
     def __init__(self, trace: Trace) -> None:
-        self._origin, self._arrays = trace
+        self._origin, self._arrays = trace.origin, {SYNONYMS.get(name, name): x for name, x in trace.arrays.items()}
+        for name in SYNONYMS.keys() & trace.arrays.keys():
+            if SYNONYMS[name] in trace.arrays:
+                self.refuse(name, f"and '{SYNONYMS[name]}' are two names for one array. Keep one.")
         version = self._arrays.get("format_version", np.array(FORMAT_VERSION))
         if version.size != 1 or version.dtype.kind not in "iuf":
             self.refuse("format_version", f"is not a number. Set it to {FORMAT_VERSION}, or leave it out.")
@@ -35,6 +38,23 @@ class Columns:
 
     def __contains__(self, name: str) -> bool:
         return name in self._arrays
+
+    def check_names(self, spec: Spec) -> None:
+        """An array under an unknown name may well say where episodes end."""
+        seen = [*map(array_name, spec.fields), MASKS]
+        known = [
+            *seen,
+            *(NEXT + name for name in seen),
+            "actions",
+            "rewards",
+            "terminations",
+            "truncations",
+            *STEP_INFO,
+        ]
+        for name in self._arrays:
+            if name not in (*known, "format_version"):
+                hint = did_you_mean(name, known) or f" A trace of this env may hold {', '.join(known)}."
+                self.refuse(name, f"would not be read.{hint} Rename it, or leave it out.")
 
     def actions(self, spec: Spec) -> list[int]:
         """As flat indices."""
@@ -58,10 +78,12 @@ class Columns:
     def step_texts(self, name: str) -> np.ndarray:
         return self._each_step(name, self._texts(name))
 
-    def observations(self, field: Field, atari: bool) -> np.ndarray:
-        name = array_name(field)
+    def observations(self, field: Field, atari: bool, prefix: str = "") -> np.ndarray:
+        name = prefix + array_name(field)
         if field.kind == "text":
             return self._texts(name)
+        if field.kind == "mask" and field.axes:  # of either layout
+            return self._within(name, self._numbers(name, self._rows(name).shape[1:]), 0, 1)
         if field.kind == "mask":
             return self._within(name, self._numbers(name, field.source_shape or field.shape, flat=True), 0, 1)
         shape = self._rows(name).shape[1:]

@@ -11,7 +11,7 @@ from dqn_runner.envs.make import is_atari
 from dqn_runner.envs.spec import ACTION_MASK, Episode, Frame, Spec
 from dqn_runner.errors import RunnerError
 from dqn_runner.traces.columns import Columns, array_name
-from dqn_runner.traces.layout import STEP_INFO
+from dqn_runner.traces.layout import NEXT, STEP_INFO
 from dqn_runner.traces.sources import Trace
 
 
@@ -47,6 +47,11 @@ class Episodes:
         }
         atari = is_atari(config.env)
         self._observations = [columns.observations(field, atari) for field in spec.fields]
+        if any(NEXT + array_name(field) in columns for field in spec.fields):
+            ended = self._add_last_observations(
+                ended, [columns.observations(each, atari, NEXT) for each in spec.fields]
+            )
+        columns.check_names(spec)
         self._spans = self._split(ended)
         self.steps = columns.steps
 
@@ -59,6 +64,22 @@ class Episodes:
                 frames.append(frames[-1])
             if kept := steps[: len(frames) - 1]:
                 yield self._played(frames, slice(kept.start, kept.stop))
+
+    def _add_last_observations(self, ended: np.ndarray, successors: list[np.ndarray]) -> np.ndarray:
+        """Returns the ends, with one wherever a step did not lead to the next row's observation."""
+        ended = ended.copy()
+        ended[-1:] = True
+        for field, now, then in zip(self._spec.fields, self._observations, successors, strict=True):
+            if not len(now) == len(then) == len(ended):
+                name = array_name(field)
+                self._columns.refuse(NEXT + name, f"and '{name}' need {len(ended)} rows each, one for each action.")
+            ended[:-1] |= (then[:-1] != now[1:]).any(axis=tuple(range(1, now.ndim)))
+        last = np.flatnonzero(ended)
+        self._observations = [
+            np.insert(now.astype(np.result_type(now, then)), last + 1, then[last], axis=0)
+            for now, then in zip(self._observations, successors, strict=True)
+        ]
+        return ended
 
     def _split(self, ended: np.ndarray) -> list[Span]:
         steps = len(ended)

@@ -9,6 +9,9 @@ FORMAT_VERSION = 1
 
 OBSERVATIONS, MASKS = "observations", "action_masks"
 
+NEXT = "next_"  # before the name of either: what each step led to
+SYNONYMS = {"terminals": "terminations", "timeouts": "truncations"}  # D4RL's
+
 STEP_INFO: dict[str, Any] = {"is_success": False, "life_lost": False, "hindsight_mission": ""}
 """What a replay reads from a step's `info`, with the value that stands for its absence."""
 

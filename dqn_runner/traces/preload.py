@@ -22,7 +22,7 @@ def preload(config: Config, spec: Spec, replay: Replay) -> str:
     source, store = str(config.buffer.preload), replay.store
     found = steps = episodes = 0
     strays, arrays = [], TimeSteps(spec, store.num_envs)
-    record = replay.recorder(arrays)
+    record = replay.recorder(arrays, np.ones(store.num_envs, bool))  # to `buffer.cut`, no action here is the policy's
     for trace in read_traces(source):
         if not _CORE & trace.arrays.keys() and Path(source).is_dir():
             strays.append(Path(trace.origin).name)

@@ -13,6 +13,8 @@ import gymnasium as gym
 import numpy as np
 
 from dqn_runner.envs.actions import numbers_of
+from dqn_runner.envs.masks import flags_of
+from dqn_runner.envs.resets import last_of_episode
 from dqn_runner.envs.scores import as_reward
 from dqn_runner.envs.spec import ACTION_MASK, success_of
 from dqn_runner.envs.timesteps import TimeSteps
@@ -95,6 +97,8 @@ class Tap(gym.Wrapper):
             self._sink(columns)
         columns["actions"].append(numbers_of(action) if isinstance(action, dict | tuple) else np.array(action))
         obs, reward, terminated, truncated, info = self.env.step(action)
+        if terminated or truncated:
+            obs, info = last_of_episode(obs, info)
         columns["rewards"].append(as_reward(reward))
         columns["terminations"].append(bool(terminated))
         columns["truncations"].append(bool(truncated))
@@ -109,6 +113,6 @@ class Tap(gym.Wrapper):
             columns[name].append(value if isinstance(value, str) else np.array(value, space.dtype))
         mask = info.get(ACTION_MASK)
         if MASKS in columns:
-            columns[MASKS].append(np.ones_like(columns[MASKS][0]) if mask is None else np.array(mask, bool))
+            columns[MASKS].append(np.ones_like(columns[MASKS][0]) if mask is None else flags_of(mask))
         elif mask is not None and "actions" not in columns:
-            columns[MASKS].append(np.array(mask, bool))
+            columns[MASKS].append(flags_of(mask))

@@ -2,7 +2,8 @@
 
     python -m dqn_runner.trackers.follower CLIENT FOLDER BYTES
 
-BYTES is the size of `metrics.jsonl` when the run started or resumed. A failure is one line on standard output.
+BYTES is the size of `metrics.jsonl` when the run started or resumed. The first failure is one line on standard
+output. It tries again from where it was, the last time once the run has ended.
 """
 
 import importlib
@@ -12,50 +13,38 @@ import re
 import signal
 import sys
 import threading
+import time
 import zlib
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
-from pydantic import BaseModel, ValidationError
 
 from dqn_runner.errors import brief
-from dqn_runner.storage.files import replacing
 from dqn_runner.storage.folder import RunFolder
 from dqn_runner.system.signals import STOP_SIGNALS
 from dqn_runner.system.streams import silence
-from dqn_runner.trackers.client import Client, Subject
+from dqn_runner.trackers.client import Client, Sent, Subject
 
 SECONDS = 2.0  # between looks at the folder
-
-
-class Sent(BaseModel):
-    """`tracker-CLIENT.json`: the tracked run, and how much of the folder it has."""
-
-    format_version: int = 1
-    id: str | None = None
-    place: list[str | None] = []
-    size: int = 0
-    checksum: int = 0
-    videos: list[str] = []
+_LONGEST_PAUSE = 60.0  # between tries, while the tracker is away
 
 
 class Follower:
     def __init__(self, name: str, folder: RunFolder, resumed_at: int) -> None:
-        self._folder, self._file, self._resumed_at = folder, folder.path / f"tracker-{name}.json", resumed_at
+        self._folder, self._name, self._resumed_at = folder, name, resumed_at
         config, sweep = folder.read_config(), _sweep_of(folder.path)
         tracker = config.tracker
-        place = [tracker.project, tracker.entity if name == "wandb" else tracker.uri]
-        try:
-            sent = Sent.model_validate_json(self._file.read_bytes())
-        except (OSError, ValidationError):
-            sent = Sent()
+        place, sent = [tracker.project, tracker.uri], Sent.read(folder.path, name)
+        if name == "wandb":
+            place = [tracker.project or os.getenv("WANDB_PROJECT"), tracker.entity or os.getenv("WANDB_ENTITY")]
         label = folder.path.relative_to(sweep.parent).as_posix() if sweep else folder.path.name
-        subject = Subject(config, folder.path, config.name or label, tracker.group or (sweep.name if sweep else None))
+        subject = Subject(config, config.name or label, tracker.group or (sweep.name if sweep else None))
         make = importlib.import_module(f"dqn_runner.trackers.{name}_client").Tracker
         self._client: Client = make(subject, sent.id if sent.place == place else None)
         self._sent = sent if self._client.id == sent.id else Sent(id=self._client.id, place=place)
-        self._verified = False
-        self._keep()
+        self._verified, self._sent.complete, self._subject = False, False, subject
+        self._sent.write(folder.path, name)
 
     def follow(self, ended: threading.Event) -> None:
         while not ended.wait(SECONDS):
@@ -65,7 +54,9 @@ class Follower:
             summary["status"] = "killed"
         else:
             self._send(last=True)
-        self._client.finish(summary)
+        self._client.finish(self._subject.shown(summary))
+        self._sent.complete = summary["status"] != "killed"
+        self._sent.write(self._folder.path, self._name)
 
     def _send(self, last: bool) -> None:
         sent = self._sent
@@ -73,11 +64,11 @@ class Follower:
             with self._folder.metrics.open("rb") as file:
                 file.seek(sent.size)
                 while lines := [line for line in file.readlines(1 << 18) if line.endswith(b"\n")]:
-                    self._client.log([_row(line) for line in lines])
-                    sent.size, sent.checksum = (
-                        sent.size + sum(map(len, lines)),
-                        zlib.crc32(b"".join(lines), sent.checksum),
-                    )
+                    sent.since = sent.since or int(time.time() * 1000) - len(lines)
+                    self._keep()
+                    self._client.log([_row(line) for line in lines], sent)
+                    sent.size, sent.rows = sent.size + sum(map(len, lines)), sent.rows + len(lines)
+                    sent.checksum, sent.since = zlib.crc32(b"".join(lines), sent.checksum), 0
                     self._keep()
                     file.seek(sent.size)
         for clip in sorted(self._folder.clips(), key=lambda clip: (clip.stem == "final", clip)):
@@ -102,8 +93,8 @@ class Follower:
         return True
 
     def _keep(self) -> None:
-        with replacing(self._file, durable=False) as file:
-            file.write(self._sent.model_dump_json().encode())
+        if not self._client.queues:
+            self._sent.write(self._folder.path, self._name)
 
 
 def _row(line: bytes) -> tuple[int, dict[str, float]]:
@@ -133,13 +124,20 @@ def main(name: str, folder: str, resumed_at: str) -> int:
     silence(1)
     ended = threading.Event()
     threading.Thread(target=lambda: (os.read(lifeline, 1), ended.set()), daemon=True).start()  # type: ignore[func-returns-value]
-    try:
-        with FileLock(Path(folder, f".{name}.lock"), timeout=60):  # a killed run's follower may still be closing
-            Follower(name, RunFolder(folder), int(resumed_at)).follow(ended)
-    except Exception as error:
-        print(without_secrets(brief(error))[:300], file=report, flush=True)
-        return 1
-    return 0
+    pause = SECONDS
+    while True:
+        last = ended.is_set()
+        try:
+            with FileLock(Path(folder, f".{name}.lock"), timeout=60):  # a killed run's follower may still be closing
+                Follower(name, RunFolder(folder), int(resumed_at)).follow(ended)
+            return 0
+        except Exception as error:
+            if pause == SECONDS:
+                with suppress(OSError):  # the run may have been killed
+                    print(without_secrets(brief(error))[:300], file=report, flush=True)
+            if last:
+                return 1
+            ended.wait(pause := min(2 * pause, _LONGEST_PAUSE))
 
 
 if __name__ == "__main__":

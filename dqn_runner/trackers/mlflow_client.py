@@ -6,6 +6,7 @@ import re
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +14,17 @@ from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
+from omegaconf import OmegaConf
 
 from dqn_runner.config.keys import flatten
-from dqn_runner.trackers.client import Subject
+from dqn_runner.trackers.client import Sent, Subject
 
 _ENDS = {"finished": "FINISHED", "pruned": "FINISHED", "failed": "FAILED"}
 
 
 class Tracker:
+    queues = False
+
     def __init__(self, subject: Subject, run_id: str | None) -> None:
         self._subject, tracker = subject, subject.config.tracker
         # Jobs that start together would each make the store's tables, the experiment and their parent.
@@ -29,7 +33,7 @@ class Tracker:
             run = self._earlier(run_id) or self._new()
         self.id = run.info.run_id
         self._client.update_run(self.id, status="RUNNING", name=subject.name)
-        settings = {_key(key): str(value)[:5000] for key, value in flatten(subject.config.to_dict()).items()}
+        settings = {_key(key): str(value)[:5000] for key, value in flatten(subject.shown()).items()}
         first = run.data.params  # they cannot change, so a resume's changes are tags
         changed = {
             key: value
@@ -57,20 +61,29 @@ class Tracker:
     def _new(self) -> Any:
         client, group = self._client, self._subject.group
         project = self._subject.config.tracker.project or os.environ.get("MLFLOW_EXPERIMENT_NAME", "dqn-runner")
-        found = client.get_experiment_by_name(project)
-        experiment = found.experiment_id if found else client.create_experiment(project)
+        if not client.get_experiment_by_name(project):
+            try:
+                client.create_experiment(project)
+            except MlflowException:  # a job on another node may have been quicker
+                if not client.get_experiment_by_name(project):
+                    raise
+        experiment = client.get_experiment_by_name(project).experiment_id
         if group is None:
             return client.create_run(experiment)
         mark = _key(group)
-        if not (parents := list(client.search_runs([experiment], f"tags.parent_of = '{mark}'"))):
-            parents.append(client.create_run(experiment, tags={"parent_of": mark}, run_name=group))
-            client.set_terminated(parents[0].info.run_id)
+        search = partial(client.search_runs, [experiment], f"tags.parent_of = '{mark}'", order_by=["start_time ASC"])
+        if not (parents := search()):
+            client.set_terminated(
+                own := client.create_run(experiment, tags={"parent_of": mark}, run_name=group).info.run_id
+            )
+            if (parents := search())[0].info.run_id != own:  # of those that nodes made at once, the first stands
+                client.delete_run(own)
         return client.create_run(experiment, tags={"group": group, "mlflow.parentRunId": parents[0].info.run_id})
 
-    def log(self, rows: Sequence[tuple[int, dict[str, float]]]) -> None:
-        now = int(time.time() * 1000) - len(rows)  # MLflow would merge equal values of one step and one time
+    def log(self, rows: Sequence[tuple[int, dict[str, float]]], sent: Sent) -> None:
+        """MLflow merges equal values of one step and one time: so each row has its own time, and keeps it."""
         metrics = [
-            Metric(_key(key), float(value), now + i, step)
+            Metric(_key(key), float(value), sent.since + i, step)
             for i, (step, values) in enumerate(rows)
             for key, value in values.items()
         ]
@@ -81,11 +94,11 @@ class Tracker:
 
     def finish(self, summary: Mapping[str, Any]) -> None:
         numbers = {f"final/{key}": value for key, value in summary.items() if isinstance(value, int | float)}
-        self.log([(summary.get("steps", 0), numbers)])
+        self.log([(summary.get("steps", 0), numbers)], Sent(since=int(time.time() * 1000)))
         self._client.set_tag(self.id, "status", summary["status"])
         self._client.set_terminated(self.id, _ENDS.get(summary["status"], "KILLED"))
-        for name in ("config.yaml", "summary.json"):
-            self._client.log_artifact(self.id, str(self._subject.folder / name))
+        self._client.log_text(self.id, OmegaConf.to_yaml(self._subject.shown()), "config.yaml")
+        self._client.log_dict(self.id, dict(summary), "summary.json")
 
 
 def _key(name: str) -> str:

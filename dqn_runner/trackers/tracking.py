@@ -9,7 +9,7 @@ import os
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +35,13 @@ class Tracking(Callback):
         self._process: subprocess.Popen[str] | None = None
 
     def on_start(self, run: Run) -> None:
-        folder = RunFolder(run.folder.absolute())
+        self.start(RunFolder(run.folder.absolute()))
+
+    def on_end(self, run: Run, summary: dict[str, Any]) -> None:
+        self.finish(PATIENCE.get(summary["status"], _SHORT_PATIENCE))
+
+    def start(self, folder: RunFolder) -> None:
+        self._folder = folder
         arguments = [self._client, str(folder.path), str(folder.metrics.stat().st_size)]
         home = Path(HydraConfig.get().runtime.cwd) if HydraConfig.initialized() else Path.cwd()
         try:
@@ -57,11 +63,11 @@ class Tracking(Callback):
         self._listener = threading.Thread(target=self._listen, args=(self._process,), daemon=True)
         self._listener.start()
 
-    def on_end(self, run: Run, summary: dict[str, Any]) -> None:
+    def finish(self, seconds: float | None) -> None:
         if self._process is None or self._process.stdin is None:
             return
         self._process.stdin.close()
-        self._listener.join(PATIENCE.get(summary["status"], _SHORT_PATIENCE))
+        self._listener.join(seconds)
         if self._listener.is_alive():
             self._late = True
             self._process.kill()
@@ -78,5 +84,12 @@ class Tracking(Callback):
 
     def _give_up(self, cause: str) -> None:
         self._warn(
-            f"tracker={self._client} has stopped ({cause}). Training is not affected, and the folder has it all."
+            f"tracker={self._client} has stopped ({cause}). Nothing is lost: it is tried again until the run ends, "
+            f"and after that by {self._folder.resume_command()}"
         )
+
+
+def send_finished(folder: RunFolder, clients: Sequence[str], warn: Callable[[str], None]) -> None:
+    for tracking in [Tracking(client, warn) for client in clients]:
+        tracking.start(RunFolder(folder.path.absolute()))
+        tracking.finish(None)

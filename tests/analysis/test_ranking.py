@@ -57,3 +57,18 @@ def test_pooling_uses_only_the_envs_that_every_setting_has(write_lr, report):
     pooled = [(row["overrides"], row["envs"], row["mean"]) for row in rows if row["normalization"] == "min-max"]
     assert pooled == [(["optimizer.lr=0.2"], 2, (0.875 + 0.5) / 2), (["optimizer.lr=0.1"], 2, (0.125 + 0.5) / 2)]
     assert "omits: C-v0" in notes
+
+
+@pytest.mark.parametrize(
+    ("values", "capped", "scored"),
+    [
+        ({"eval.max_steps": 60}, 10, False),
+        ({"env.max_episode_steps": 60}, 0, False),
+        ({"eval.max_steps": 10_000}, 0, True),
+        ({"eval.max_steps": 27_000}, 3, True),
+    ],
+)
+def test_games_that_were_cut_short_have_no_human_score(write_run, report, values, capped, scored):
+    write_run(-1, values=values, env="ALE/Pong-v5", eval_capped=capped)
+    rows, notes = report()
+    assert (rows[0]["human_normalized"] is not None) == ("No human-normalised score" not in notes) == scored

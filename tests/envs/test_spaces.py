@@ -88,7 +88,7 @@ def test_minigrid_codes_are_not_pixels(wrapper, kind, scale):
     image = spec.field("image")
     assert (image.kind, image.scale) == (kind, scale)
     assert {field.name: field.stack for field in spec.fields} == {"image": 2, "direction": 2, "mission": 1}
-    assert spec.has_mission
+    assert spec.field("mission").kind == "text"
     if kind == "codes":
         assert (Codec(spec).encode(*env.reset(seed=0))["image"].max(axis=(1, 2)) < image.sizes).all()
 

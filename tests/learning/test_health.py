@@ -7,6 +7,8 @@ from dqn_runner.learning import health
 
 LONG = "total_steps=3200 log_every=1000 eval.episodes=0 checkpoint.every=0 buffer.capacity=3200 agent.batch_size=16"
 STUCK = "env.id=toy_envs:Stuck-v0"
+# Its first episodes are as good as any: the best action pays only a little more, and nothing is explored.
+FOUND_AT_ONCE = "env.id=awkward_envs:AwkwardWager-v0 env.kwargs.terms=[2,2,1,2] exploration.start=0 exploration.end=0"
 
 
 def findings(folder):
@@ -30,7 +32,7 @@ def test_it_names_the_cause_once(tmp_path, options, cause):
     assert cause in finding
 
 
-@pytest.mark.parametrize("options", ["", STUCK, f"{STUCK} env.kwargs.pay=1e-6"])
+@pytest.mark.parametrize("options", ["", STUCK, f"{STUCK} env.kwargs.pay=1e-6", FOUND_AT_ONCE])
 def test_a_healthy_run_says_nothing(tmp_path, options):
     run(tmp_path, LONG, "exploration.steps=1000", options)
     assert not findings(tmp_path)

@@ -8,7 +8,6 @@ from run_tools import advance, compose, resume, run, series
 from dqn_runner import load_policy, train
 from dqn_runner.errors import InputError
 from dqn_runner.networks.encoders import Ngrams
-from dqn_runner.replay.batch import Batch
 from dqn_runner.storage.folder import RunFolder
 
 STUCK = "env.id=toy_envs:Stuck-v0"
@@ -23,20 +22,6 @@ def test_units_change_nothing_but_the_units_of_the_values(tmp_path, options):
         values = load_policy(folder).q_values(np.array([1, 0.5], np.float32) * unit) / pay
         found.append([*values, series(folder, "q_mean")[-1][1] / pay, series(folder, "loss")[-1][1] / pay**2])
     np.testing.assert_allclose(found[1:], found[:1] * 2, rtol=1e-4)
-
-
-def test_a_far_larger_reward_changes_the_unit_and_no_value(build):
-    loop = build(STUCK)
-    advance(loop, 60)
-    learner, obs = loop.learner, {name: torch.from_numpy(x) for name, x in loop.pool.obs.items()}
-    networks = learner.gradient.networks.online, learner.gradient.networks.target
-    before, size = [network(obs)[0] for network in networks], learner.unit.size
-    batch = Batch({}, None, np.array([0, 1, 1e5], np.float32), None, None)
-    assert learner.unit.is_outgrown(batch)
-    learner.unit.fit(batch)
-    assert learner.unit.size > 1000 * size
-    assert not learner.unit.is_outgrown(batch)
-    torch.testing.assert_close([network(obs)[0] for network in networks], before)
 
 
 @pytest.mark.parametrize(

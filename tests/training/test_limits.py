@@ -1,9 +1,14 @@
 """Input past a stated limit is refused before it takes the memory or the day."""
 
 import zipfile
+from types import SimpleNamespace
 
 import processes
+import pytest
 from run_tools import settings
+
+from dqn_runner.cli.run import main
+from dqn_runner.system import resources
 
 
 def test_each_limit(tmp_path):
@@ -33,3 +38,10 @@ def test_each_limit(tmp_path):
     commands.append((["-m", "seed=shuffle(range(1e9))"], "more than 10,000"))
     assert processes.exit_status(processes.refuse_each, commands, tmp_path) == 0
     assert not (tmp_path / "outputs").exists()
+
+
+@pytest.mark.parametrize("typed", ["env.parallel=true", "-m"])
+def test_windows_is_told_what_it_cannot_do(tmp_path, monkeypatch, capsys, typed):
+    monkeypatch.setattr(resources, "sys", SimpleNamespace(platform="win32"))
+    assert main(settings(typed, f"run_dir={tmp_path / 'run'}")) == 2
+    assert "needs Linux or macOS" in capsys.readouterr().err

@@ -1,5 +1,6 @@
 """`Codec` for every env at once."""
 
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,11 @@ class BatchCodec:
         if field.kind == "text":
             return np.array([tokenize(text, field.shape[0]) for text in given])
         if field.kind == "mask":
+            _require(
+                not field.axes
+                or field.layout == "combinations"
+                or (not field.layout and sum(field.axes) != prod(field.axes))
+            )
             mask = given.astype(bool).reshape(len(given), *(field.source_shape or field.shape))
             mask = mask[:, list(field.starts)] if field.starts else mask
             empty = ~mask.any(axis=1)

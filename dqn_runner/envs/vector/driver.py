@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
+from dqn_runner.config.secrets import revealed
+from dqn_runner.envs.resets import reset
 from dqn_runner.errors import InputError
 
 Info = Mapping[str, Any]
 
 
 class Driver:
-    def __init__(self, env: VectorEnv) -> None:
-        self.env, self.num_envs = env, env.num_envs
+    def __init__(self, env: VectorEnv, options: Mapping[str, Any] | None = None) -> None:
+        self.env, self.num_envs, self._options = env, env.num_envs, options or {}
         # Some envs write their mode into a dict that their whole class shares, so the attribute comes first.
         declared = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
         self.declares_mode = declared is not None
@@ -22,13 +24,18 @@ class Driver:
             self.mode = AutoresetMode(declared or AutoresetMode.NEXT_STEP)
         except ValueError:
             raise InputError(f"Its autoreset_mode is {declared!r}. Give it a gymnasium.vector.AutoresetMode.") from None
+        if options and self.mode is not AutoresetMode.DISABLED:
+            raise InputError(
+                "It resets its envs by itself, so env.reset_options would reach only their first episodes. Use "
+                "env.kwargs, or give it the autoreset mode Disabled."
+            )
         self.device: Any = None  # of its tensors
 
     def reset(self, seed: int | None) -> tuple[Any, Info]:
-        return self._reset(seed=seed)
+        return self._first(self.env.reset() if seed is None else reset(self.env, seed, self._options))
 
     def reset_some(self, mask: np.ndarray) -> tuple[Any, Info]:
-        return self._reset(options={"reset_mask": mask.copy()})
+        return self._first(self.env.reset(options={**revealed(self._options), "reset_mask": mask.copy()}))
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, Info]:
         obs, rewards, terminated, truncated, info = self.env.step(self.as_its_own(actions))
@@ -48,8 +55,7 @@ class Driver:
             return value
         return map_leaves(lambda array: sys.modules["torch"].tensor(array, device=self.device), value)
 
-    def _reset(self, **arguments: Any) -> tuple[Any, Info]:
-        result = self.env.reset(**arguments)
+    def _first(self, result: Any) -> tuple[Any, Info]:
         if not (isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], Mapping)):
             raise InputError("Its reset must return the observations and one dict of info, as Gymnasium's own do.")
         map_leaves(self._note_device, result[0])

@@ -11,8 +11,9 @@ from gymnasium.vector import AutoresetMode
 from dqn_runner.config.schema import EnvConfig
 from dqn_runner.envs.base import Pool, Progress
 from dqn_runner.envs.bounds import Bounds
+from dqn_runner.envs.carrying import WrapperStates
 from dqn_runner.envs.describe import describe
-from dqn_runner.envs.layers import Layers, freeze, wrapper_states
+from dqn_runner.envs.layers import Layers
 from dqn_runner.envs.make import TRAIN_WRAPPERS_CHANGE, Recipe
 from dqn_runner.envs.recorded import CHECK_EVERY, CHECK_FIRST
 from dqn_runner.envs.scores import Scores
@@ -68,8 +69,8 @@ class VectorPool(Pool):
             self.close()
             raise
 
-    def reset(self, seed: int, frozen: Mapping[str, Any] | None = None) -> None:
-        self._frozen, self._scores.changed = frozen, False
+    def reset(self, seed: int, learned: Mapping[str, Any] | None = None) -> None:
+        self._learned, self._scores.changed = learned, False
         self._start_from(derive_seed(seed, "env"), None)
 
     def next_episodes(self) -> None:
@@ -96,11 +97,12 @@ class VectorPool(Pool):
     def _build(self) -> None:
         self._stack = stack = self._recipe.build()
         self._layers, self._used = Layers(stack.top), False
+        self._wrappers = WrapperStates(stack.task, self._cfg.reset_options, self._cfg.episodic)
         self.episodic = self._layers.episodic
         self._task = None if stack.top is stack.task else _Listener(stack.task)
         self._bare = None if stack.task is stack.bare else _Listener(stack.bare)
         with self._naming_the_env():
-            self._driver = Driver(stack.top)
+            self._driver = Driver(stack.top, self._cfg.reset_options)
 
     def _start_from(self, seed: int, carried: list[Any] | None) -> None:
         if self._used and not self.episodic:
@@ -109,11 +111,12 @@ class VectorPool(Pool):
         self._used, self._turns = True, 0
         self._batches = BatchCodec(self.codec, self._driver)
         with self._naming_the_env():
+            if self._learned is not None:
+                self._wrappers.load(self._learned, frozen=not self._recipe.training)
             if carried is not None:
                 self._layers.load_state_dict(carried)
-            if self._frozen is not None:
-                freeze(self._stack.task, self._frozen)
             self._begin(seed, carried)
+            self._wrappers.note_first_reset()
 
     def _begin(self, seed: int, carried: list[Any] | None) -> None:
         steps, count = self.steps, self.num_envs
@@ -209,7 +212,7 @@ class VectorPool(Pool):
 
     def _read_wrapper_states(self) -> dict[str, Any]:
         with self._naming_the_env():
-            return wrapper_states(self._stack.task)
+            return self._wrappers.state_dict()
 
     def _stream(self) -> np.random.BitGenerator:
         return self._stack.top.unwrapped.np_random.bit_generator
@@ -219,11 +222,13 @@ class VectorPool(Pool):
             return {"layers": self._layers.state_dict(), "books": self._books.state_dict()}
 
     def _record(self) -> dict[str, Any]:
-        return {"history": self._history.state_dict(), "reward_changed": self._scores.changed, **self._present()}
+        facts = {"learned": self._learned, "reward_changed": self._scores.changed}
+        return {"history": self._history.state_dict(), **facts, **self._present()}
 
     def _restore(self, state: Mapping[str, Any], progress: Progress) -> None:
         saved, history = state["envs"], self._history
         history.load_state_dict(saved["history"])
+        self._learned = saved.get("learned")
         if any(self._follow(history, route, progress) and self._is_at(state) for route in history.routes()):
             self._history, self.steps.events[:] = history, 0
         else:
