@@ -9,7 +9,7 @@ RESOLUTION_oldest := lowest-direct
 RESOLUTION_newest := highest
 CORE_TESTS := $(addprefix tests/,agents config formats kernels learning networks replay storage training)
 
-.PHONY: run test test-quick test-versions test-oldest test-newest lint bench gpu-check gpu-venv results
+.PHONY: run test test-quick test-versions test-oldest test-newest lint bench gpu-check gpu-venv results dressed
 
 run: .venv/.run
 	$(BIN)/dqn-run $(ARGS)
@@ -47,6 +47,9 @@ gpu-check:
 results: .venv/.dev .venv/.bench
 	$(INSTALL) --no-deps flappy-bird-gymnasium  # it asks for pygame, and runs on the pygame-ce that is there
 	$(BIN)/python -m benchmarks.learning $(ARGS)
+
+dressed: .venv/.dev
+	$(BIN)/python -m benchmarks.dressed $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -127,7 +127,7 @@ agent:
   target_tau: ${tuned:1.0}  # 1 copies the weights; less moves the target that far towards them
   double: ${tuned:true}
   loss: ${tuned:huber}    # huber or mse
-  max_grad_norm: ${tuned:10.0}  # 0 turns clipping off; auto: at a multiple of the recent norms
+  max_grad_norm: ${tuned:10.0}  # 0 turns clipping off; auto: 10, raised while larger norms keep coming
 
 eval:
   every: ${tuned:10000}

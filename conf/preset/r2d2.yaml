@@ -9,4 +9,5 @@ preset:
   tuned:
     network: {dueling: true}
     buffer: {n_step: 5, priority: {alpha: 0.9, beta: 0.6, beta_steps: 0}}
+    c51: {v_min: auto, v_max: auto}  # its rewards are not clipped
     agent: {gamma: 0.997, double: true, squash: true}

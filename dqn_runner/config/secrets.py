@@ -32,10 +32,10 @@ class Secret(str):
 
 def map_texts(value: Any, change: Callable[[str, str], Any], key: str = "") -> Any:
     """A copy in which each text is `change(its dotted key, text)`."""
-    if isinstance(value, Mapping):
+    if isinstance(value, dict):
         return {name: map_texts(item, change, f"{key}.{name}" if key else str(name)) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [map_texts(item, change, f"{key}.{index}") for index, item in enumerate(value)]
+    if type(value) in (list, tuple):
+        return type(value)(map_texts(item, change, f"{key}.{index}") for index, item in enumerate(value))
     return change(key, value) if isinstance(value, str) else value
 
 

@@ -21,7 +21,7 @@ class Group:
         self._turn = 0
         try:
             for i in indices:
-                self._envs[i] = RecordedEnv(recipe, i, i == indices[0])
+                self._envs[i] = RecordedEnv(recipe, i, self._envs.get(indices[0]))
         except BaseException as error:
             opened = bool(self._envs)
             self.close()

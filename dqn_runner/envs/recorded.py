@@ -42,10 +42,10 @@ class RecordedEnv:
 
     slot: Slot  # where each step is written. Its group sets it
 
-    def __init__(self, recipe: Recipe, index: int, first: bool = True) -> None:
-        """`first` says that it is the first of its pool in this process."""
+    def __init__(self, recipe: Recipe, index: int, first: "RecordedEnv | None" = None) -> None:
+        """`first` is the first of its pool in this process, if that is another."""
         self._recipe = recipe
-        self._index = index
+        self._index, self._is_new, self._feigned = index, True, False
         self._clip = recipe.cfg.clip_rewards
         self._life_loss = recipe.cfg.life_loss
         self._learned: Mapping[str, Any] | None = None
@@ -61,7 +61,7 @@ class RecordedEnv:
             self.close()
             raise
         self._bounds = Bounds(self._env.observation_space, self._codec.spec, recipe.cfg.check_bounds)
-        self._sharing = Sharing(recipe, self._env, self._codec.action(0)) if first and recipe.training else None
+        self._sharing: Sharing = first._sharing if first else Sharing(recipe, self._env, self._codec.action(0))
 
     def describe(self) -> tuple[Spec, list[str], bool]:
         return self._codec.spec, self._notes, self._layers.episodic
@@ -270,11 +270,8 @@ class RecordedEnv:
             self._take(prepared[0])
             return prepared[1]
         started, options = time.perf_counter(), self._recipe.cfg.reset_options
-        if (
-            self._sharing
-            and self._sharing.watching
-            and sum(each._recipe.cfg.id == self._recipe.cfg.id for each in _OPEN) > 1
-        ):
+        watched, self._is_new = self._sharing.watching and not self._is_new, False
+        if watched and sum(each._recipe.cfg.id == self._recipe.cfg.id for each in _OPEN) > 1:
             return self._sharing.around(partial(reset, self._env, seed, options))
         result = reset(self._env, seed, options)
         self._spare.note_reset(time.perf_counter() - started)

@@ -25,7 +25,7 @@ class Sharing:
     def __init__(self, recipe: Recipe, env: gym.Env, action: Any) -> None:
         self._recipe, self._action = recipe, action
         self._roots = {kind.__name__: kind for layer in chain(env) for kind in type(layer).__mro__ if is_users(kind)}
-        self._resets_left = WATCHED_RESETS if self._roots else 0
+        self._resets_left = WATCHED_RESETS if self._roots and recipe.training else 0
         self._roots["env"] = recipe.spec.entry_point  # type: ignore[assignment]
 
     @property

@@ -52,9 +52,8 @@ class Optimizer:
         norm = torch.linalg.vector_norm(gradient)
         if self.max_norm == "auto":
             self.clip[1].clamp_(min=norm)
+        if self.max_norm:
             gradient.mul_((self.clip[0] / (norm + 1e-6)).clamp_(max=1))
-        elif self.max_norm:
-            gradient.mul_((self.max_norm / (norm + 1e-6)).clamp_(max=1))
         if config.name in ("adam", "adamw"):
             adam(
                 *([weights], [gradient], [slots["mean"]], [slots["square"]], [], [count]),
@@ -82,7 +81,7 @@ class Optimizer:
         return norm
 
     def state_dict(self) -> dict[str, Any]:
-        return {"updates": self.updates, "clip": self.clip, **self.slots}
+        return {"updates": self.updates, **self.slots} | ({"clip": self.clip} if self.max_norm == "auto" else {})
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.updates = state["updates"]

@@ -61,6 +61,11 @@ def keep_network(data: dict[str, Any], config: Config, saved: Config, chosen: Co
         kind, then = agent_class(saved.agent), make_agent(saved.agent).config
         own = kind.Settings.model_fields.keys() - AgentConfig.model_fields.keys() - set(kind.adjustable_keys)
         kept["agent"] = {key: value for key in own if type(value := getattr(then, key)) is int}  # its head's sizes
+        ends: dict[str, Any] = {
+            key: saved.agent.arguments[key] for key in ("v_min", "v_max") if key in saved.agent.arguments
+        }
+        if "auto" in (*ends.values(), *map(config.agent.arguments.get, ends)):  # a found support is in the weights
+            kept["agent"] |= ends
     for group, values in kept.items():
         data[group] |= {
             key: value for key, value in values.items() if not any(within(each, f"{group}.{key}") for each in chosen)

@@ -3,12 +3,12 @@
 import os
 import secrets
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import wandb
-from wandb.errors import UsageError
 
 from dqn_runner.trackers.client import Sent, Subject
 
@@ -31,12 +31,9 @@ class Tracker:
             allow_val_change=True,
             settings=wandb.Settings(console="off"),
         )
-        try:
+        earlier = None
+        with suppress(wandb.Error):  # it was deleted, or is another account's. In an outage, a new run fails too
             earlier = start(id=run_id, resume="must") if run_id else None
-        except wandb.Error as error:  # it was deleted, or is in another account
-            if not (isinstance(error, UsageError) or "deleted" in str(error)):
-                raise
-            earlier = None
         self._run = earlier or start(id=secrets.token_hex(6))
         self.id, self._arrived = self._run.id, self._run.summary.get("_row", 0)
         # W&B's own step only rises, and a clip or a resumed run may come with an earlier env step.

@@ -91,7 +91,7 @@ def test_squashing():
     ],
 )
 def test_the_c51_projection_by_hand(values, expected):
-    projected = project(torch.tensor([values], dtype=torch.float32), torch.tensor([[0.2, 0.3, 0.5]]), 0, 2)
+    projected = project(torch.tensor([values], dtype=torch.float32), torch.tensor([[0.2, 0.3, 0.5]]), torch.arange(3.0))
     assert projected[0].tolist() == pytest.approx(expected, abs=1e-6)
 
 

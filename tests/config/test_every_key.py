@@ -1,20 +1,26 @@
 """No setting is ignored: change one, and the run differs, or it says why not."""
 
 import pytest
+from awkward_envs import named
 from run_tools import compose, outcome, run
 
 from dqn_runner.config.keys import flatten, within
 from dqn_runner.errors import InputError
 
-BASE = "compile=false total_steps=80 eval.every=40 agent.max_grad_norm=0.5 optimizer.schedule.steps=60"
+BASE = """
+compile=false total_steps=80 eval.every=40 agent.max_grad_norm=0.5 optimizer.schedule.steps=60 optimizer.lr=0.1
+agent.train_every=2 agent.gamma=0.5 env.id=Acrobot-v1
+"""
 # These say where and how a run is made or kept. Each has tests of its own.
 ELSEWHERE = (
     *("format_version", "name", "tags", "run_dir", "resume", "init_from", "objective", "device", "threads"),
     *("deterministic", "callbacks", "checkpoint", "tracker", "buffer.device", "buffer.preload", "eval.video"),
     *("env.parallel", "env.episodic", "env.check_bounds", "env.log_info", "env.wrappers", "env.train_wrappers"),
 )
+# These act only on an env that has words, categories, wide numbers or large rewards.
+PARTICULAR = ("env.max_words", "network.text", "exploration.finite_steps", "env.float64", "env.clip_rewards")
 CHANGES = {
-    **{"env.id": "Acrobot-v1", "env.actions": "[1,0]", "env.max_episode_steps": 5, "network.hidden": "[4]"},
+    **{"env.id": "CartPole-v1", "env.actions": "[1,0]", "env.max_episode_steps": 5, "network.hidden": "[4]"},
     **{"network.core": "gru", "network.text": "gru", "agent.loss": "huber", "optimizer.betas": "[0.5,0.5]"},
     **{"optimizer.schedule.name": "linear", "exploration.fraction": 0.1, "exploration.finite_steps": 9},
     **{"stop_at_return": 1, "buffer.capacity": 30, "eval.max_steps": 3, "eval.epsilon": 1, "agent.v_min": -3},
@@ -37,10 +43,12 @@ def changed(key, value):
     ("options", "sections"),
     [
         ("", ()),
+        ("env.id=MiniGrid-Empty-5x5-v0 env.max_words=8", PARTICULAR[:3]),
+        (f"{named('Sorter')} env.kwargs={{zero:1e9,fine:5,dtype:float64}}", PARTICULAR[3:]),
         ("agent=c51", ("agent",)),
         ("agent=qr optimizer=rmsprop", ("agent", "optimizer")),
         ("agent=a2c buffer.n_step=5", ("agent", "exploration", "buffer")),
-        ("agent=pqn buffer.n_step=8", ("agent", "buffer")),
+        ("agent=pqn num_envs=1 buffer.n_step=8", ("agent", "buffer")),
         ("exploration=noisy", ("exploration",)),
         ("exploration=param_noise exploration.adapt_every=10", ("exploration", "network.layer_norm")),
         ("buffer=[prioritized,recurrent] buffer.sequence.length=6", ("buffer.priority", "buffer.sequence", "network")),
@@ -50,16 +58,17 @@ def test_each_key_has_an_effect_or_a_message(tmp_path, capsys, options, sections
     run(tmp_path / "base", BASE, options)
     base, said, ignored = outcome(tmp_path / "base"), capsys.readouterr().err, []
     for key, value in flatten(compose(BASE, options).to_dict()).items():
-        named = key.endswith((".name", "._target_")) and key not in CHANGES
-        if named or within(key, *ELSEWHERE) or (sections and not within(key, *sections)):
+        chosen = key.endswith((".name", "._target_")) and key not in CHANGES
+        wanted = key in sections or (key not in PARTICULAR and (not sections or within(key, *sections)))
+        if chosen or within(key, *ELSEWHERE) or not wanted:
             continue
         try:
             run(tmp_path / key, BASE, options, f"{key}={changed(key, value)}")
         except InputError:
             continue
-        if capsys.readouterr().err == said and outcome(tmp_path / key) == base:
+        if (now := capsys.readouterr().err) == said and key not in now and outcome(tmp_path / key) == base:
             ignored.append(key)
-    assert ignored == []
+    assert not ignored, " ".join(ignored)
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ class LocalWorkers:
 def teams(monkeypatch, tmp_path):
     made = []
 
-    def build_server(config, pool, network, threads, display, cleanup):
+    def build_server(config, pool, network, learned, threads, display, cleanup):
         made.append(workers := LocalWorkers(config, network))
         for worker in workers.workers:
             cleanup.callback(worker.close)

@@ -71,7 +71,7 @@ def every_reset_is_slow(monkeypatch):
 def test_no_step_waits_for_a_reset_and_nothing_else_changes():
     (plain, waited_before, _), (seen, waited, turns) = play(False, episodic=True), play(True, episodic=True)
     assert_same(seen, plain)
-    assert waited <= 3 < 25 <= waited_before  # the first episode's length is not known
+    assert waited <= 9 < 25 <= waited_before  # the first resets are watched for shared state
     assert {turn % 8 for turn in turns} == {0}
 
 

@@ -62,7 +62,7 @@ def saved(folder, name="trace.npz", **changes):
         {},
         {"actions": [1.0, 0.0, 1.0], "terminations": [0.0, 0.0, 1.0], "truncations": [0, 0, 1]},
         {"actions": [[1], [0], [1]], "rewards": [[5], [-3], [0.5]], "terminations": [[0], [0], [1]]},
-        {"observations": [0, 1, 2, 3], "actions": [True, False, True], "notes": "mine"},
+        {"observations": [0, 1, 2, 3], "actions": [True, False, True]},
         {"observations": np.array([[0], [1], [2]], ">f8"), "actions": np.array([1, 0, 1], np.uint64)},
     ],
 )

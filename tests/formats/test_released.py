@@ -24,6 +24,7 @@ from run_tools import resume, rows, summary
 
 from dqn_runner import load_policy, train
 from dqn_runner.cli import evaluate, report
+from dqn_runner.evaluation.policy import read_policy
 from dqn_runner.networks.weights import sha256
 from dqn_runner.storage.manifest import Manifest
 
@@ -82,7 +83,9 @@ def test_a_pruned_search_is_reported_and_extended_and_its_pruned_run_goes_on(tmp
     search = Path(shutil.copytree(Path(__file__).parent / "v1-c1ea074/search", tmp_path / "search"))
     before, lines = [summary(search / job) for job in "01234"], rows(search / "4")
     assert [each["status"] for each in before] == ["finished"] * 4 + ["pruned"]
-    assert [sha256(load_policy(search / job).network) for job in "01234"] == [each["weights_sha256"] for each in before]
+    for job in "01234":
+        then, network = read_policy(search / job, False, print)[1]["weights"], load_policy(search / job).network
+        assert all(weight.equal(then[name]) for name, weight in network.named_parameters())
     assert report.main([str(search), "--json"]) == 0
     assert len(json.loads(capsys.readouterr().out)) >= 4
 

@@ -90,9 +90,9 @@ def assert_paths_agree(config, spec, batch):
     with torch.no_grad():
         for parameter in (*online.parameters(), *target.parameters()):  # no gain at 1, no bias at 0, and large values
             parameter.add_(torch.randn_like(parameter) * (0.3 if parameter.ndim == 1 else 0.02))
-        for network, unit in ((online, 2.5), (target, 0.7)):
-            if getattr(network.head, "unit", None) is not None:
-                network.head.unit.fill_(unit)
+        for network, numbers in ((online, [0.4, 2.5, -0.3, 0.5]), (target, [0, 0.7, -0.6, 1e30])):  # knees within reach
+            if network.head.scale is not None:
+                network.head.scale.numbers.copy_(torch.tensor(numbers))
     weights, target_weights = Weights(online), None if target is online else Weights(target)
     path = Backend.choose(config, spec, agent, online)
     fast, plain = path.gradient(online, weights, target, target_weights), Autograd(agent, online, target, weights)
@@ -208,7 +208,7 @@ def test_a_loss_that_keeps_python_state_runs_on_every_update(tmp_path):
     "options",
     ["adam", "adamw", "rmsprop", "rmsprop optimizer.momentum=0.9", "sgd", "sgd optimizer.momentum=0.5"],
 )
-@pytest.mark.parametrize(("max_norm", "decay"), [(0, 0.0), (1.0, 0.1), (100.0, 0.1)])
+@pytest.mark.parametrize(("max_norm", "decay"), [(0, 0.0), (1.0, 0.1), (100.0, 0.1), ("auto", 0.0)])
 def test_optimizers(options, max_norm, decay):
     config = composed(f"optimizer={options}").optimizer.model_copy(update={"lr": 0.01, "weight_decay": decay})
     torch.manual_seed(0)
@@ -217,6 +217,8 @@ def test_optimizers(options, max_norm, decay):
     for step in range(30):
         plain.gradient.copy_(fast.gradient.copy_(torch.randn(101)))
         assert fast.step(step) == pytest.approx(float(plain.step(step)), rel=1e-5)
+        if step % 10 == 0:
+            fast.adapt_clip(), plain.adapt_clip()
     torch.testing.assert_close(fast.state_dict(), plain.state_dict())
     torch.testing.assert_close(fast.weights, plain.weights)
 

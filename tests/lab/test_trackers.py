@@ -147,15 +147,15 @@ def test_an_outage_loses_no_row(tmp_path, kind):
 @pytest.mark.parametrize(("held", "resent"), [(None, [1, 2, 3]), (2, [3])])
 def test_wandb_is_sent_what_its_server_lacks(held, resent):
     """`held` is the last row that arrived, or None for a run that has been deleted."""
-    logged, refusal = [], type("UsageError", (Exception,), {})
+    logged, refusal = [], type("Error", (Exception,), {})
 
     def init(id, resume=None, **_):
         if resume and held is None:
             raise refusal
         return SimpleNamespace(id=id, summary={"_row": held} if resume else {}, log=logged.append, define_metric=Mock())
 
-    client = SimpleNamespace(init=init, run=None, Settings=dict, Error=Exception, UsageError=refusal)
-    with patch.dict(sys.modules, {"wandb": client, "wandb.errors": client}):
+    client = SimpleNamespace(init=init, run=None, Settings=dict, Error=refusal)
+    with patch.dict(sys.modules, {"wandb": client}):
         tracker = runpy.run_module("dqn_runner.trackers.wandb_client")["Tracker"](Subject(compose(), "a", None), "old")
     tracker.log([(step, {}) for step in (1, 2, 3)], Sent())
     assert ([row["step"] for row in logged], tracker.id == "old") == (resent, held is not None)

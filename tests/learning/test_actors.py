@@ -54,6 +54,7 @@ def test_cvar_draws_a_level_for_each_episode(build):
 def test_parameter_noise_is_drawn_at_each_episodes_start_on_the_dense_layers(build):
     trainer = build(
         TEXTBOOK,
+        "network.layer_norm=auto",
         "exploration=param_noise exploration.sigma=0.3 exploration.adapt_every=1000 agent.train_every=0",
         "env.id=envs_for_tests:Spaces-v0 env.kwargs.observation=tiny_image network.hidden=[64]",
     )

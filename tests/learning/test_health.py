@@ -7,8 +7,8 @@ from dqn_runner.learning import health
 
 LONG = "total_steps=3200 log_every=1000 eval.episodes=0 checkpoint.every=0 buffer.capacity=3200 agent.batch_size=16"
 STUCK = "env.id=toy_envs:Stuck-v0"
-# Its first episodes are as good as any: the best action pays only a little more, and nothing is explored.
-FOUND_AT_ONCE = "env.id=awkward_envs:AwkwardWager-v0 env.kwargs.terms=[2,2,1,2] exploration.start=0 exploration.end=0"
+# With one action to take, its first episodes are as good as any.
+FOUND_AT_ONCE = "env.id=awkward_envs:AwkwardSiren-v0 env.kwargs.length=2 env.actions=[0]"
 
 
 def findings(folder):

@@ -107,7 +107,7 @@ def test_a_resume_cannot_make_it_another_sweep(typed):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"), [('{"jobs": [', "is damaged"), (json.dumps({"format_version": 2}), "Upgrade")]
+    ("text", "message"), [('{"jobs": [', "is damaged"), (json.dumps({"format_version": 3}), "Upgrade")]
 )
 def test_an_unreadable_manifest(tmp_path, text, message):
     (tmp_path / "sweep.json").write_text(text)
