@@ -45,7 +45,8 @@ class RecordedEnv:
     def __init__(self, recipe: Recipe, index: int, first: "RecordedEnv | None" = None) -> None:
         """`first` is the first of its pool in this process, if that is another."""
         self._recipe = recipe
-        self._index, self._is_new, self._feigned = index, True, False
+        self._index, self._is_new = index, True
+        self._feigned: list[Tally] = []
         self._clip = recipe.cfg.clip_rewards
         self._life_loss = recipe.cfg.life_loss
         self._learned: Mapping[str, Any] | None = None

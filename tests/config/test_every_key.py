@@ -15,7 +15,15 @@ agent.train_every=2 agent.gamma=0.5 env.id=Acrobot-v1
 ELSEWHERE = (
     *("format_version", "name", "tags", "run_dir", "resume", "init_from", "objective", "device", "threads"),
     *("deterministic", "callbacks", "checkpoint", "tracker", "buffer.device", "buffer.preload", "eval.video"),
-    *("env.parallel", "env.episodic", "env.check_bounds", "env.log_info", "env.wrappers", "env.train_wrappers"),
+    *(
+        "env.parallel",
+        "env.legacy",
+        "env.episodic",
+        "env.check_bounds",
+        "env.log_info",
+        "env.wrappers",
+        "env.train_wrappers",
+    ),
 )
 # These act only on an env that has words, categories, wide numbers or large rewards.
 PARTICULAR = ("env.max_words", "network.text", "exploration.finite_steps", "env.float64", "env.clip_rewards")
