@@ -46,7 +46,7 @@ class RecordedEnv:
         """`first` is the first of its pool in this process, if that is another."""
         self._recipe = recipe
         self._index, self._is_new = index, True
-        self._feigned: list[Tally] = []
+        self._feigned: list[Any] = []
         self._clip = recipe.cfg.clip_rewards
         self._life_loss = recipe.cfg.life_loss
         self._learned: Mapping[str, Any] | None = None
