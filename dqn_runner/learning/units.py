@@ -16,11 +16,11 @@ LIMITS = 1e-12, 1e12  # squares must fit float32
 LONGEST = 10_000  # the horizon that an undiscounted return is taken to have
 
 
-def smallest_kind(sizes: np.ndarray) -> float:
-    """The median of the sizes below the first gap. A stray few do not make a kind, nor does rounding noise."""
+def smallest_kind(sizes: np.ndarray) -> np.ndarray:
+    """In order, the sizes below the first gap. A stray few do not make a kind, nor does rounding noise."""
     sizes = np.sort(sizes[sizes > 1e-10 * np.median(sizes)])
     gaps = np.flatnonzero(sizes[1:] >= GAP * sizes[:-1]) + 1
-    return float(np.median(sizes[: next(iter(gaps[gaps >= len(sizes) ** 0.5 / 2]), None)]))
+    return sizes[: next(iter(gaps[gaps >= len(sizes) ** 0.5 / 2]), None)]
 
 
 def fixed_points(returns: np.ndarray, discounts: np.ndarray) -> np.ndarray:
@@ -67,30 +67,31 @@ class Units:
         return (self._ends is not None and self._widen(batch)) or changed
 
     def _refit(self) -> bool:
-        """The scale stays for as long as it is within a `GAP` of what suits."""
+        """The scale stays while it suits some reward of the smallest kind, though a better policy's costs shrink."""
         (centre, sizes), (steps, paid, _, discounts) = self._offset(), self._counts
         horizon = max(1, paid / max(steps - discounts, steps / LONGEST))  # in rewards
-        self._reward = smallest_kind(sizes)
+        kind, per_reward = smallest_kind(sizes), 0.3 * horizon**0.5
+        least, unit, most = np.clip(per_reward * np.array([sizes.min(), np.median(kind), kind[-1]]), *LIMITS).tolist()
+        same_centre = abs(centre - self.centre) <= GAP**2 * unit and bool(centre) == bool(self.centre)
+        if changed := not (self._is_set and least / GAP < self.unit < most * GAP and same_centre):
+            self.centre, self.unit, self._high = centre, unit, NO_KNEE
+        self._reward = max(unit, self.unit) / per_reward
         self._ordinary = 1.5 * self._reward * horizon
-        unit = float(np.clip(0.3 * self._reward * horizon**0.5, *LIMITS))
-        suits = self.unit / GAP < unit and unit * sizes.min() / self._reward < self.unit * GAP
-        if self._is_set and suits and abs(centre - self.centre) <= GAP**2 * unit and bool(centre) == bool(self.centre):
-            return False
-        self.centre, self.unit, self._high = centre, unit, NO_KNEE
-        return True
+        return changed
 
     def _offset(self) -> tuple[float, np.ndarray]:
         """The value of what every step pays, if that dwarfs the rest, and the sizes of the rest.
 
-        Where only some steps end an episode, such pay is a reason to go on or to stop, and no offset.
+        Where more than a rare step ends an episode, such pay is a reason to go on or to stop, and no offset.
         """
         (returns, discounts), (steps, paid, ends, _) = self._kept, self._counts
         centre = float(np.quantile(fixed_points(returns, discounts), 0.5, method="lower"))
         rest = abs(returns - centre * (1 - discounts))
         rest = rest[rest > 3e-7 * abs(centre)]  # above float32's rounding
-        if paid < steps or 0 < ends < steps or not len(rest) or GAP * smallest_kind(rest) > smallest_kind(abs(returns)):
-            return 0.0, abs(returns)
-        return centre, rest
+        steady = paid == steps and not steps / 1000 < ends < steps and len(rest)
+        if steady and GAP * np.median(smallest_kind(rest)) <= np.median(smallest_kind(abs(returns))):
+            return centre, rest
+        return 0.0, abs(returns)
 
     def _note_outsized(self, returns: np.ndarray) -> bool:
         before = self.outsized, self._high
