@@ -129,11 +129,11 @@ TABLES = [
         "The defaults of `env=gym`",
         "The final policy on 100 fresh episodes of at most 2,000 steps. In other units, CartPole's observations are "
         "scaled by 0.001 to 10,000 and shifted, and its rewards are 1,000 times as large; the score is in the first "
-        "units. Alarms count the run's warnings that it may not be learning. Seeds 0 to 5 were seen in tuning, so "
-        "these are 6 to 8. Stable-Baselines3 is its default DQN on seed 0 alone, with "
+        "units. Alarms count the run's warnings that it may not be learning. Seeds 0 to 6 were seen in tuning, so "
+        "these are 7 to 9. Stable-Baselines3 is its default DQN on seed 0 alone, with "
         "the same action bins, and `FlatObsWrapper` on MiniGrid.",
         [
-            Row(f"gym-{name.lower().replace(' ', '-')}", f"env=gym {typed}", 3, "", goal and f"goal {goal}", True, 6)
+            Row(f"gym-{name.lower().replace(' ', '-')}", f"env=gym {typed}", 3, "", goal and f"goal {goal}", True, 7)
             for name, (typed, goal) in UNSEEN.items()
         ],
         {"Return": own_return, "Alarms": alarms},
@@ -141,9 +141,9 @@ TABLES = [
     Table(
         "grids",
         "More small grids",
-        "The same defaults and measure, on seeds 6 to 10. These tasks were seen in tuning, with seed 0.",
+        "The same defaults and measure, on seeds 7 to 11. These tasks were seen in tuning, with seed 0.",
         [
-            Row(f"grid-{task.lower()}", f"env=gym env.id=MiniGrid-{task}-v0", 5, "", "goal 0.8", first_seed=6)
+            Row(f"grid-{task.lower()}", f"env=gym env.id=MiniGrid-{task}-v0", 5, "", "goal 0.8", first_seed=7)
             for task in ("DoorKey-6x6", "LavaGapS6", "GoToDoor-5x5")
         ],
         {"Return": own_return, "Alarms": alarms},
