@@ -53,6 +53,7 @@ env:
   action_mask: false      # obey info["action_mask"]. axes or combinations says which layout it has
   parallel: ${tuned:false}  # step the envs in worker processes
   log_info: []            # info keys to log at each episode's end; is_success always is
+  keep_info: []           # info keys to store with each step, for a loss's batch.extras
   max_words: 32           # the longest text observation
   clip_rewards: ${tuned:false}  # to [-1, 1], for learning only
 
@@ -75,6 +76,8 @@ buffer:
   cut: auto               # a return stops before a random action, as in Watkins's Q(lambda). auto: with n_step=auto
   device: auto            # where updates read the frames from: cpu or cuda. auto: the run's GPU, if they fit
   preload: null           # a trace file, a folder of them, or a local Minari dataset
+  sampler:
+    _target_: null        # your own Sampler
   priority:               # buffer=prioritized
     alpha: ${tuned:0.6}
     beta: ${tuned:0.4}
@@ -99,6 +102,7 @@ buffer:
 
 optimizer:
   name: adam
+  _target_: null          # any torch.optim.Optimizer
   lr: 1e-3
   weight_decay: 0.0
   schedule:
@@ -109,9 +113,11 @@ optimizer:
 
 exploration:
   name: linear
+  _target_: null          # your own Explorer
   start: ${tuned:1.0}
   end: ${tuned:0.05}
-  steps: ${tuned:20000}   # auto is 8000 (20000 for PQN), with finite_steps 50000
+  steps: ${tuned:20000}   # auto is auto_steps, with finite_steps 50000
+  auto_steps: ${tuned:8000}
   finite_steps: null      # in place of steps, if every observation is made of categories and words
   fraction: null          # or this share of total_steps, which is turned into steps when the run is made
 
@@ -124,6 +130,7 @@ agent:
   train_every: ${tuned:4}
   updates: ${tuned:1}     # gradient steps each time
   target_every: ${tuned:500}
+  target_clock: ${tuned:steps}  # what target_every counts: steps or updates
   target_tau: ${tuned:1.0}  # 1 copies the weights; less moves the target that far towards them
   double: ${tuned:true}
   loss: ${tuned:huber}    # huber or mse

@@ -1,5 +1,6 @@
 """What computes a run's updates and actions, and why: the CPU's kernels, CUDA graphs or PyTorch itself."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,8 @@ from dqn_runner.learning.device import use_amp
 from dqn_runner.learning.frames import DeviceFrames
 from dqn_runner.learning.gradient import Autograd
 from dqn_runner.learning.optimizer import Optimizer
+from dqn_runner.learning.own_optimizer import OwnOptimizer
+from dqn_runner.learning.parts import build_own
 from dqn_runner.learning.updater import Updater
 from dqn_runner.learning.values import TorchValues, Values
 from dqn_runner.networks.network import Network
@@ -74,6 +77,8 @@ class Backend(NamedTuple):
 
     def __str__(self) -> str:
         if self.graphs:
+            if target := self.config.optimizer.target:
+                return f"a CUDA graph for acting, and plain PyTorch for the updates: no graph replays {target}"
             inside = " (with torch.compile inside)" * self.compiled
             return f"CUDA graphs for the updates{inside} and for acting, the fast one"
         if self.obstacle:
@@ -110,17 +115,22 @@ class Backend(NamedTuple):
         config = self.config
         if self.obstacle:
             amp = use_amp(config.amp, online.device)
-            return Autograd(self.agent, online, target, weights, config.buffer.prioritized, amp, self.compiled, frames)
+            return Autograd(self.agent, online, target, weights, config.buffer.reads_errors, amp, self.compiled, frames)
         kernels = KernelNetwork(online, weights)
         both = kernels, KernelNetwork(target, target_weights) if target_weights else kernels
         kind = KernelGradient if self.has_loss else KernelAutograd
-        return kind(self.agent, *both, weights, config.buffer.prioritized)
+        return kind(self.agent, *both, weights, config.buffer.reads_errors)
 
     def updater(self, weights: Weights, gradient: Autograd) -> Updater:
         config, kind = self.config, KernelOptimizer if self.on_cpu else Optimizer
-        optimizer = kind(config.optimizer, config.agent.max_grad_norm, weights.flat, gradient.flat)
+        settings = config.optimizer, config.agent.max_grad_norm
+        if config.optimizer.target:
+            make = partial(build_own, config.optimizer, "optimizer", torch.optim.Optimizer)
+            optimizer: Optimizer = OwnOptimizer(*settings, weights, gradient.flat, make)
+        else:
+            optimizer = kind(*settings, weights.flat, gradient.flat)
         name = "torch_compile" if self.compiled else "torch" if self.obstacle else "kernels"
-        if not self.graphs:
+        if not self.graphs or config.optimizer.target:
             return Updater(gradient, optimizer, name)
         layout = Layout.of(config.buffer, self.spec)
         if self.agent.uses_rollouts:

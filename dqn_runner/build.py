@@ -13,7 +13,9 @@ from torch import nn
 
 from dqn_runner.agents.dqn import DQN
 from dqn_runner.backends import Backend
-from dqn_runner.base.agent import Agent, defined_in
+from dqn_runner.base.agent import Agent, declared, defined_in
+from dqn_runner.base.explorer import Explorer
+from dqn_runner.base.sampler import Sampler
 from dqn_runner.base.stream import Stream
 from dqn_runner.config.schema import Config, NetworkConfig
 from dqn_runner.config.secrets import revealed
@@ -23,19 +25,21 @@ from dqn_runner.envs.goals import GoalFunctions
 from dqn_runner.envs.make import is_atari
 from dqn_runner.envs.opening import open_pool
 from dqn_runner.envs.spec import MISSION, Spec
-from dqn_runner.errors import InputError, caution
+from dqn_runner.errors import InputError, OwnClassFailed, caution
 from dqn_runner.kernels.agents import readout
-from dqn_runner.learning.actors import Actor, ParameterNoiseActor, SamplingActor
+from dqn_runner.learning.actors import Actor, EpsilonActor, ParameterNoiseActor
 from dqn_runner.learning.collector import Collector
 from dqn_runner.learning.describer import LearnedDescriber
 from dqn_runner.learning.device import has_screens
+from dqn_runner.learning.explorers import EpsilonGreedy, Greedy, Softmax
 from dqn_runner.learning.frames import place_frames
 from dqn_runner.learning.health import Health
 from dqn_runner.learning.learners import Learner, ReplayLearner, RolloutLearner
 from dqn_runner.learning.loop import Loop
-from dqn_runner.learning.methods import has_built_in_values, make_agent
+from dqn_runner.learning.methods import make_agent
 from dqn_runner.learning.mistakes import check_values, naming_own_classes
 from dqn_runner.learning.overlap import OverlappedLearner
+from dqn_runner.learning.parts import build_own
 from dqn_runner.learning.schedules import epsilon_schedule, ladder
 from dqn_runner.learning.statistics import InputStatistics
 from dqn_runner.learning.units import Units
@@ -46,12 +50,13 @@ from dqn_runner.networks.layers import Linear, NoisyLinear
 from dqn_runner.networks.network import Network
 from dqn_runner.networks.weights import Weights
 from dqn_runner.replay.buffer import Replay
+from dqn_runner.replay.extras import Extras
 from dqn_runner.replay.hindsight import EnvDescriber, GoalHindsight, Hindsight, MissionHindsight
 from dqn_runner.replay.memory import check_batch, check_capacity, row_bytes
 from dqn_runner.replay.rollout import Rollout
 from dqn_runner.replay.store import Store
 from dqn_runner.system.seeding import derive_seed, seed_globals, stream
-from dqn_runner.system.targets import cannot_build, locate
+from dqn_runner.system.targets import cannot_build, class_name, locate
 
 CPU = torch.device("cpu")
 
@@ -91,18 +96,19 @@ def build_loop(
     acting_weights = weights if acting is network else Weights(acting)
     actor = _build_actor(config, seed, pool.spec, backend, acting, acting_weights, worker)
     memory = _build_memory(config, seed, pool, agent, network, cleanup)
+    memory.extras = _build_extras(config, agent, memory.store, extras_stream := Stream())
     rewritten = memory.hindsight.field if isinstance(memory, Replay) and memory.hindsight else None
     frames = place_frames(config.buffer.device, memory.store, rewritten, device)
     gradient = backend.gradient(network, weights, target, target_weights, frames)
     backend.warm_up(gradient, actor.values)
-    streams = _seeded_streams(seed, agent, network, acting)
+    streams = _seeded_streams(seed, {agent.random_stream: "agent", extras_stream: "extras"}, network, acting)
 
     units = None if network.head.scale is None else Units([each.head for each in dict.fromkeys([network, target])])
-    parts = config.agent, weights, target_weights, backend.updater(weights, gradient), units, frames
+    parts = agent, weights, target_weights, backend.updater(weights, gradient), units, frames
     learner: Learner
     beside = None
     if isinstance(memory, Rollout):
-        learner = RolloutLearner(memory, agent, stream(seed, "minibatches"), *parts)
+        learner = RolloutLearner(memory, stream(seed, "minibatches"), *parts)
     elif acting is network:
         learner = ReplayLearner(memory, *parts, late=overlapping)
     else:
@@ -139,8 +145,10 @@ def _can_run_beside(config: Config, backend: Backend) -> bool:
     shared = config.network.standardises and any(field.kind == "vector" for field in backend.spec.fields)
     acts_as_built_in = backend.has_whole_network and readout(agent) and defined_in(agent, "draw_attitude") is Agent
     plays_as_built_in = acts_as_built_in and is_atari(env) and not (env.wrappers or env.train_wrappers)
-    learns_as_built_in = config.agent.target is None and config.network.target is None
+    plays_as_built_in = plays_as_built_in and not (config.exploration.target or config.buffer.sampler.target)
+    learns_as_built_in = not (config.agent.target or config.network.target or config.optimizer.target)
     pays = backend.has_whole_network or config.overlap is True  # PyTorch's layers have a use for every thread
+    shared = shared or any(defined_in(agent, hook) is not Agent for hook in ("horizon", "step_extras", "after_update"))
     safe = bool(learns_as_built_in or plays_as_built_in) and not (shared or backend.compiled)
     return safe and pays and torch.get_num_threads() > 1
 
@@ -148,7 +156,7 @@ def _can_run_beside(config: Config, backend: Backend) -> bool:
 def build_network(config: Config, spec: Spec, agent: Agent, device: torch.device = CPU) -> Network:
     exploration = config.exploration
     core = config.network.core or ("lstm" if config.buffer.recurrent else None)
-    dueling = has_built_in_values(agent) if config.network.dueling == "auto" else config.network.dueling
+    dueling = declared(agent, "dueling") if config.network.dueling == "auto" else config.network.dueling
     settings = config.network.model_copy(update={"core": core, "dueling": dueling})
     noisy = partial(NoisyLinear, sigma=exploration.sigma, stream=Stream())
     linear: Linear = noisy if exploration.name == "noisy" else nn.Linear
@@ -158,7 +166,8 @@ def build_network(config: Config, spec: Spec, agent: Agent, device: torch.device
         else _own_encoder(settings, spec)
     )
     with naming_own_classes(InputError):
-        network = Network(encoder, spec, settings, agent, linear)
+        network, agent.n_step = Network(encoder, spec, settings, agent, linear), config.buffer.n_step
+        network.adopt(agent)
     dense = [layer for layer in (*network.dense, *network.head.modules()) if isinstance(layer, nn.Linear)]
     if exploration.name in ("noisy", "param_noise") and not dense:
         raise InputError(
@@ -189,10 +198,10 @@ def build_values(config: Config, spec: Spec, agent: Agent, network: Network) -> 
     return Backend.choose(config, spec, agent, network).values(network, Weights(network))
 
 
-def replay_bytes(config: Config, pool: Pool, network: Network) -> float:
+def replay_bytes(config: Config, pool: Pool, network: Network, lookahead: int = 0) -> float:
     """The size of the full replay. One that cannot work here is refused."""
     per_row = row_bytes(config.buffer, pool.spec, pool.frame(0), network.state_size)
-    check_capacity(config, pool.spec, per_row)
+    check_capacity(config, pool.spec, per_row, lookahead=lookahead)
     return per_row * config.buffer.capacity
 
 
@@ -204,8 +213,7 @@ def _try_out(agent: Agent, network: Network, spec: Spec) -> None:
             agent.target_needs_squashing(spec.num_actions, network.device, strict=defined_in(agent, "loss") is DQN)
 
 
-def _seeded_streams(seed: int, agent: Agent, network: Network, acting: Network) -> dict[str, Stream]:
-    names = {agent.random_stream: "agent"}
+def _seeded_streams(seed: int, names: dict[Stream, str], network: Network, acting: Network) -> dict[str, Stream]:
     for name, each in network.streams():
         names.setdefault(each, name)
     for name, each in acting.streams():
@@ -230,13 +238,27 @@ def _copy_for_acting(network: Network) -> Network:
 def _build_memory(
     config: Config, seed: int, pool: Pool, agent: Agent, network: Network, cleanup: ExitStack
 ) -> Replay | Rollout:
-    check_batch(config, pool.spec, agent.uses_rollouts, prod(agent.head_shape(pool.spec.num_actions)))
+    check_batch(config, pool.spec, agent.uses_rollouts, prod(agent.head_shape(pool.spec.num_actions)), agent.lookahead)
     if agent.uses_rollouts:
         return Rollout(pool.spec, config.num_envs, config.buffer.n_step, config.agent.gamma)
     hindsight = _build_hindsight(config, seed, pool.spec, cleanup)
-    replay_bytes(config, pool, network)
-    rng = stream(seed, "replay")
-    return Replay(config.buffer, pool.spec, config.num_envs, config.agent.gamma, rng, network.state_size, hindsight)
+    replay_bytes(config, pool, network, agent.lookahead)
+    buffer, rng, sampler = config.buffer, stream(seed, "replay"), None
+    if buffer.sampler.target:
+        sampler = build_own(buffer.sampler, "buffer.sampler", Sampler, capacity=buffer.capacity)
+    parts = rng, network.state_size, hindsight, agent.lookahead, sampler
+    return Replay(buffer, pool.spec, config.num_envs, config.agent.gamma, *parts)
+
+
+def _build_extras(config: Config, agent: Agent, store: Store, source: Stream) -> Extras | None:
+    """A copy of the agent shows their shapes, so that a counter of its own does not move."""
+    try:
+        with naming_own_classes(InputError):
+            example = copy.copy(agent).step_extras(source.rng)
+        make, owner = lambda: agent.step_extras(source.rng), f"{class_name(agent)}.step_extras"
+        return Extras(store, bool(config.buffer.preload), make, example, owner) or None
+    except OwnClassFailed as error:
+        raise InputError(str(error)) from error
 
 
 def _build_actor(
@@ -247,10 +269,20 @@ def _build_actor(
     if config.exploration.name == "ladder":  # on Ray, one ladder runs through all workers' envs
         rungs = ladder(config.exploration, config.distributed.workers * config.num_envs).reshape(-1, config.num_envs)
         epsilon = lambda step: rungs[worker]  # noqa: E731
-    common = epsilon, shape, stream(seed, "exploration")
+    explorer, rng = build_explorer(config, agent, epsilon), stream(seed, "exploration")
     if config.exploration.name == "param_noise":
-        return ParameterNoiseActor(agent, backend.values, *common, network, weights, config.exploration)
-    return (SamplingActor if agent.samples_actions else Actor)(agent, backend.values(network, weights), *common)
+        explorer = explorer if config.exploration.target else Greedy()
+        return ParameterNoiseActor(
+            agent, backend.values, explorer, shape, rng, epsilon, network, weights, config.exploration
+        )
+    kind = EpsilonActor if type(explorer) is EpsilonGreedy else Actor
+    return kind(agent, backend.values(network, weights), explorer, shape, rng)
+
+
+def build_explorer(config: Config, agent: Agent, epsilon: Callable[[int], Any]) -> Explorer:
+    if config.exploration.target:
+        return build_own(config.exploration, "exploration", Explorer)
+    return Softmax() if agent.samples_actions else EpsilonGreedy(epsilon)
 
 
 def _build_hindsight(config: Config, seed: int, spec: Spec, cleanup: ExitStack) -> Callable[[Store], Hindsight] | None:

@@ -42,6 +42,10 @@ class RunError(RunnerError):
     """A failure while running. The traceback goes to the run's log."""
 
 
+class OwnClassFailed(RunError):
+    """A user's class raised, or gave what it must not."""
+
+
 class RunWarning(UserWarning):
     """Raised with `caution` from anywhere in a run, which shows it once and keeps it in its log."""
 

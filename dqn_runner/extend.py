@@ -1,4 +1,4 @@
-"""What a researcher's own agent or callback builds on. docs/extending.md has examples."""
+"""What a researcher's own agent, explorer, sampler or callback builds on. docs/extending.md has examples."""
 
 from dqn_runner.agents.a2c import A2C
 from dqn_runner.agents.c51 import C51
@@ -11,7 +11,9 @@ from dqn_runner.agents.qr import QR
 from dqn_runner.base.agent import Agent, Loss
 from dqn_runner.base.batch import Transitions
 from dqn_runner.base.callback import Callback
+from dqn_runner.base.explorer import Explorer
 from dqn_runner.base.losses import masked, pick, quantile_huber
+from dqn_runner.base.sampler import Sampler
 from dqn_runner.base.stream import Stream
 from dqn_runner.config.schema import Positive, PositiveCount, Quantiles, Real, Share, Updates
 
@@ -25,12 +27,14 @@ __all__ = [
     "Agent",
     "CVaR",
     "Callback",
+    "Explorer",
     "Loss",
     "Munchausen",
     "Positive",
     "PositiveCount",
     "Quantiles",
     "Real",
+    "Sampler",
     "Share",
     "Stream",
     "Transitions",

@@ -182,6 +182,17 @@ class Cat(Still):
         return 3 - self.steps // 4
 
 
+class Stairs(Still):
+    """Shows its step t, pays 10·t + action, and gives t² as info["effort"]."""
+
+    def seen(self):
+        return np.float32([self.steps])
+
+    def step(self, action):
+        obs, _, over, *_ = super().step(action)
+        return obs, 10.0 * self.steps + action, over, False, {"effort": self.steps**2}
+
+
 class LifeByLife(gym.Wrapper):
     """Ends an episode at each lost life, and resets the game only when it is over."""
 
@@ -230,7 +241,7 @@ class Odometer(gym.Wrapper):
         self.gone = state["gone"]
 
 
-for each in (Sorter, Still, Wager, Siren, Checker, Doorman, Raffle, Dials, Slide, Detour, Queue, Veteran, Cat):
+for each in (Sorter, Still, Wager, Siren, Checker, Doorman, Raffle, Dials, Slide, Detour, Queue, Veteran, Cat, Stairs):
     gym.register(f"Awkward{each.__name__}-v0", each)
 
 

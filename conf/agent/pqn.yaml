@@ -7,5 +7,6 @@ squash: ${tuned:false}    # as for agent=dqn
 tuned:
   num_envs: 16
   network: {layer_norm: true}
+  exploration: {auto_steps: 20000}  # it makes fewer updates
   buffer: {n_step: 32}
   agent: {loss: mse}

@@ -24,7 +24,7 @@ class C51(DQN):
         v_max: Real | Literal["auto"] = 10.0
 
     config: Any
-    capturable = True
+    capturable = dueling = True
     unused_keys = ("loss", "squash")
     support: Any = None  # the head's, if it `finds_support`
 

@@ -19,7 +19,7 @@ class CVaR(Agent):
         quantiles: Quantiles = 32
 
     config: Settings
-    capturable = True
+    capturable = dueling = True
     adjustable_keys = ("alpha",)
     loss_degrees = (1, 2)
     unused_keys = ("loss",)

@@ -20,7 +20,7 @@ class DQN(Agent):
         squash: bool = False
 
     config: Settings
-    capturable = True
+    capturable = dueling = True
     _target_scale: Scale | None = None
 
     @cached_property

@@ -26,7 +26,7 @@ class IQN(DQN):
         kappa: Positive = 1.0
 
     config: Settings
-    capturable = True
+    capturable = dueling = True
     adjustable_keys = ("kappa", "samples")
     loss_degrees = (1, 0)
     unused_keys = ("loss", "squash")

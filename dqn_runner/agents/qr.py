@@ -16,7 +16,7 @@ class QR(DQN):
         kappa: Positive = 1.0
 
     config: Settings
-    capturable = True
+    capturable = dueling = True
     adjustable_keys = ("kappa",)
     loss_degrees = (1,)
     unused_keys = ("loss", "squash")

@@ -41,7 +41,8 @@ _READ_ONLY_BY = {
 }
 # What a config from before these keys means by leaving them out:
 _ADDED = {
-    **dict.fromkeys(("callbacks", "env.train_wrappers"), "[]"),
+    **dict.fromkeys(("callbacks", "env.train_wrappers", "env.keep_info"), "[]"),
+    **{f"{section}._target_": "null" for section in ("optimizer", "exploration", "buffer.sampler")},
     **dict.fromkeys(
         ("env.legacy", "env.vectorized", "network.normalize", "network.scale_values", "buffer.cut"), "false"
     ),
@@ -52,6 +53,7 @@ _ADDED = {
         "env.read_as": "auto",
         "buffer.device": "auto",
         "overlap": "auto",
+        "agent.target_clock": "steps",
         "env.float64": "true",
     },
 }

@@ -4,7 +4,7 @@ import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from torch import Tensor, nn
@@ -24,6 +24,7 @@ class Agent(ABC):
         """The keys under `agent` that all agents share. Subclass it to declare more, with types and defaults."""
 
     config: Settings
+    _as_written: ClassVar[dict[str, Any]]
 
     adjustable_keys: ClassVar[tuple[str, ...]] = ()  # its own keys that may change when a run is resumed
     unused_keys: ClassVar[tuple[str, ...]] = ()  # keys that its `loss` never reads: typing one gets a warning
@@ -34,10 +35,26 @@ class Agent(ABC):
     # rewards' units whose loss grows as their square, 1 those whose loss grows as they do, and 0 what is no value.
     loss_degrees: tuple[int, ...] = ()
 
+    dueling = False  # its head has a row of values for each action, so `network.dueling=auto` may split them
+
+    lookahead = 0  # `batch.window` holds this many steps from each sampled one
+
     on_policy = False  # True makes all three choices below as A2C does. Each can also be set by itself.
+
+    n_step = 1  # the run's `buffer.n_step`, from `setup` on
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls._as_written = dict(vars(cls))
 
     def __init__(self, config: AgentConfig) -> None:
         self.config = typed_agent(self.Settings, config)
+
+    def setup(self, network: Any) -> None:  # noqa: B027
+        """Make modules whose sizes depend on the network's `input_shape`, `features` or `num_actions`.
+
+        An `nn.Module` or `nn.Parameter` kept on the agent, here or in `__init__`, is trained and saved with it.
+        """
 
     @abstractmethod
     def head_shape(self, num_actions: int) -> tuple[int, int]:
@@ -55,6 +72,24 @@ class Agent(ABC):
         """A module from `(batch, features)` to `(batch, *head_shape)`. Dueling asks it for one more action."""
         rows, width = self.head_shape(num_actions)
         return nn.Sequential(nn.Linear(features, rows * width), nn.Unflatten(1, (rows, width)))
+
+    def horizon(self, updates: int) -> tuple[int, float]:
+        """The n and the γ of the next batch's returns. n is at most `buffer.n_step`."""
+        return self.n_step, self.config.gamma
+
+    def step_extras(self, rng: np.random.Generator) -> Mapping[str, Any]:
+        """Numbers or arrays to store with one env's step. The loss gets them back in `batch.extras`."""
+        return {}
+
+    def after_update(self, learner: Any) -> None:  # noqa: B027
+        """Called after each gradient step, with a `LearnerView`."""
+
+    def state_dict(self) -> Any:
+        """Whatever else it must remember across a resume."""
+        return None
+
+    def load_state_dict(self, state: Any) -> None:  # noqa: B027
+        pass
 
     @cached_property
     def random_stream(self) -> Stream:
@@ -100,19 +135,25 @@ class Agent(ABC):
         return self.q_values(outputs)
 
 
+Agent._as_written = dict(vars(Agent))
+
+
 def defined_in(agent: Agent, name: str) -> type:
     """The class that an agent takes a method or an attribute from."""
     return next(kind for kind in inspect.getmro(type(agent)) if name in vars(kind))
 
 
-def value_degrees(agent: Agent) -> tuple[int, ...]:
-    """Its `loss_degrees`, unless a subclass has since changed what the outputs mean."""
-    declarer = defined_in(agent, "loss_degrees")
-    holds = all(issubclass(declarer, defined_in(agent, name)) for name in ("head_shape", "build_head", "q_values"))
-    return agent.loss_degrees if holds else ()
+def declared(agent: Agent, name: str) -> Any:
+    """`loss_degrees` or `dueling`. They describe a head, so a subclass that brings another must declare them again."""
+    holds = all(issubclass(defined_in(agent, name), defined_in(agent, each)) for each in ("head_shape", "build_head"))
+    return getattr(agent if holds or name in vars(agent) else Agent, name)
 
 
 def as_shipped(agent: Agent, methods: Iterable[str]) -> bool:
-    """A script may have patched a built-in class."""
-    found = (getattr(agent, name) for name in methods if hasattr(agent, name))
-    return all(getattr(each, "__globals__", {}).get("__name__", "").startswith("dqn_runner.") for each in found)
+    """A script may have patched a built-in class, or an instance of one."""
+    owners = ((name, defined_in(agent, name)) for name in methods if hasattr(type(agent), name))
+    return not any(name in vars(agent) or _is_patched(kind, name) for name, kind in owners)
+
+
+def _is_patched(kind: type, name: str) -> bool:
+    return vars(kind)[name] is not vars(kind).get("_as_written", vars(kind)).get(name)

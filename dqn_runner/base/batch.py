@@ -1,7 +1,7 @@
 """What a loss sees."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 from torch import Tensor
 
@@ -9,11 +9,20 @@ Inputs = Tensor | dict[str, Tensor]
 """Observations as an encoder gets them: floats, with pixels in [0, 1] and categories one-hot. Several go by name."""
 
 
+class Window(NamedTuple):
+    """The K steps from each sampled one on, for an agent whose `lookahead` is K."""
+
+    obs: Inputs  # (batch, K + 1, …), from the step's own on. An episode's last one is repeated
+    actions: Tensor  # (batch, K), like the next two
+    rewards: Tensor
+    valid: Tensor  # whether step k was played in this episode. Where not, its action and its reward are 0
+
+
 class Transitions:
     """A batch of steps. It looks the same whether they came from sequences, hindsight or n-step windows.
 
     Outputs are `(steps, *head_shape)`. In a run, a field is computed when it is first read, so one that a loss never
-    reads costs nothing. The fields in `_fields` also behave as a named tuple's do.
+    reads costs nothing.
     """
 
     outputs: Tensor  # the online network's, at the step; the only ones with a gradient
@@ -30,9 +39,11 @@ class Transitions:
     next_obs: Inputs
     online_network: Callable[[Inputs], Tensor]  # with a gradient
     target_network: Callable[[Inputs], Tensor]
+    online_features: Callable[[Inputs], Tensor]  # what the head gets, with a gradient
+    target_features: Callable[[Inputs], Tensor]
     step: Tensor  # env steps so far
-
-    _fields = ("outputs", "actions", "returns", "discounts", "next_outputs", "next_choice", "mask", "next_mask")
+    window: Window
+    extras: Mapping[str, Tensor]  # what was stored with each step
 
     def __init__(
         self,
@@ -49,7 +60,7 @@ class Transitions:
         """For a test, give any of the other fields by name."""
         values = outputs, actions, returns, discounts, next_outputs, next_choice, mask, next_mask
         _check_names(others)
-        for name, value in (*zip(self._fields, values, strict=True), *others.items()):
+        for name, value in (*zip(Transitions.__annotations__, values, strict=False), *others.items()):
             setattr(self, name, value)
 
     def _replace(self, **changes: Any) -> "Transitions":
@@ -61,18 +72,6 @@ class Transitions:
 
     def _has_own_choice(self) -> bool:
         return self.next_choice is not self.next_outputs
-
-    def _asdict(self) -> dict[str, Any]:
-        return dict(zip(self._fields, self, strict=True))
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter([getattr(self, name) for name in self._fields])
-
-    def __getitem__(self, index: int | slice) -> Any:
-        return tuple(self)[index]
-
-    def __len__(self) -> int:
-        return len(self._fields)
 
 
 class _Changed(Transitions):

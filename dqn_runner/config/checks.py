@@ -26,6 +26,8 @@ def _check_buffer(config: Config) -> None:
         raise InputError("buffer=her and buffer=learned_her are two sources of the same hindsight. Choose one.")
     if buffer.cut and (buffer.her or buffer.learned_her or buffer.recurrent):
         raise InputError("buffer.cut applies to single steps with their real goals. Set buffer.cut=false.")
+    if buffer.prioritized and buffer.sampler.target:
+        raise InputError(f"buffer=prioritized and {buffer.sampler.target} are two samplers. Choose one.")
     if config.network.core and not buffer.recurrent:
         raise InputError(f"network.core={config.network.core} learns from sequences. Add recurrent to the buffer list.")
 

@@ -22,7 +22,11 @@ def needed_option(config: Config, key: str, is_atari: Callable[[EnvConfig], bool
     if group == "env":
         return "an Atari env, such as env=breakout" if "atari" in owners and not is_atari(config.env) else None
     if key == "buffer.cut" and config.buffer.cut and config.exploration.name in ("noisy", "param_noise"):
-        return None if config.buffer.preload else "random actions to cut at, as exploration=linear takes"
+        return (
+            None
+            if config.buffer.preload or config.exploration.target
+            else "random actions to cut at, as exploration=linear takes"
+        )
     if group == "tracker" and owners and owners[0] not in config.tracker.options and key != f"tracker.{owners[0]}":
         return f"tracker={owners[0]}"
     if group in ("agent", "optimizer", "exploration", "distributed"):
@@ -58,7 +62,7 @@ def _idle(config: Config) -> Iterator[Rule]:
         yield keys, "while optimizer.schedule.name=constant"
     if exploration.name in UNTIMED_EXPLORATION:
         yield ("exploration.finite_steps",), f"with exploration={exploration.name}"
-    if exploration.name == "noisy":
+    if exploration.name == "noisy" and not exploration.target:
         yield _EPSILON, "with exploration=noisy, which has no epsilon"
     if exploration.name == "ladder":
         yield _EPSILON[1:], "with exploration=ladder, where each env keeps its epsilon"

@@ -22,7 +22,7 @@ TEXT_KEYS += ("tracker.uri", "tracker.project", "tracker.group", "tracker.entity
 TEXT_KEYS += tuple(f"hydra.launcher.{key}" for key in ("partition", "qos", "account", "comment", "constraint"))
 """Keys whose values are taken as typed, so that no path needs a second layer of quotes."""
 
-_TEXT_LISTS = ("tags", "env.log_info")
+_TEXT_LISTS = ("tags", "env.log_info", "env.keep_info")
 _BARE_ITEM = re.compile(r"""'[^']*'|"[^"]*"|(?<=[\[,])\s*([\w.+-]+)\s*(?=[,\]])""")
 _SHAPE = re.compile(r"(?P<prefix>\+{0,2}|~)(?P<key>[\w][\w./@-]*)(=(?P<value>.*))?", re.DOTALL)
 _COUNT = re.compile(r"0|[1-9]\d{0,17}")

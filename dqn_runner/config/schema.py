@@ -3,7 +3,7 @@
 A field has a default here only if some options' files leave it out.
 """
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic_core import to_jsonable_python
@@ -88,6 +88,7 @@ class EnvConfig(Section):
     noop_max: Count = 30
     life_loss: bool = False
     reset_options: dict[str, Any] = Field(default_factory=dict)
+    keep_info: list[str] = Field(default_factory=list)
     train_wrappers: list[Pluggable] = Field(default_factory=list)
     actions: Annotated[list[Any], Field(min_length=1, max_length=limits.ACTIONS)] | None = None
     action_bins: Annotated[Count, Field(le=limits.ACTIONS)] = 0
@@ -156,6 +157,7 @@ class BufferConfig(Section):
     hindsight: HindsightConfig
     describer: DescriberConfig
     sequence: SequenceConfig
+    sampler: Pluggable = Field(default_factory=lambda: Pluggable(_target_=None))
     cut: bool = False
     device: Literal["auto", "cpu", "cuda"] = "auto"
     prioritized: bool = False
@@ -164,6 +166,10 @@ class BufferConfig(Section):
     learned_her: bool = False
     recurrent: bool = False
     compressed: bool = False
+
+    @property
+    def reads_errors(self) -> bool:
+        return self.prioritized or self.sampler.target is not None
 
     @property
     def options(self) -> list[str]:
@@ -180,10 +186,10 @@ class ScheduleConfig(Section):
     final: NonNegative
 
 
-class OptimizerConfig(Section):
+class OptimizerConfig(Pluggable):
     name: Literal["adam", "adamw", "rmsprop", "sgd"]
     lr: NonNegative
-    weight_decay: NonNegative
+    weight_decay: NonNegative = 0.0
     schedule: ScheduleConfig
     eps: Positive = 1e-8
     betas: tuple[Decay, Decay] = (0.9, 0.999)
@@ -191,7 +197,7 @@ class OptimizerConfig(Section):
     momentum: Decay = 0.0
 
 
-class ExplorationConfig(Section):
+class ExplorationConfig(Pluggable):
     name: Literal["linear", "piecewise", "exponential", "constant", "noisy", "param_noise", "ladder"]
     start: Share
     end: Share
@@ -214,27 +220,11 @@ class AgentConfig(Pluggable):
     train_every: Count
     updates: Updates
     target_every: Count
+    target_clock: Literal["steps", "updates"] = "steps"
     target_tau: PositiveShare
     double: bool
     loss: Literal["huber", "mse"]
     max_grad_norm: MaxNorm
-
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any:
-            try:
-                return super().__getattr__(name)
-            except AttributeError:
-                if name not in RELEASED_AGENT_KEYS:
-                    raise
-                return RELEASED_AGENT_KEYS[name]
-
-
-RELEASED_AGENT_KEYS: dict[str, Any] = {
-    **{"squash": False, "atoms": 51, "v_min": -10.0, "v_max": 10.0, "quantiles": 32, "kappa": 1.0, "alpha": 1.0},
-    **{"entropy": 0.01, "value_weight": 0.5, "reward_scale": 1.0},
-}
-"""Version 1 let any agent read these from its config, so any still may. The list never grows."""
 
 
 class EvalConfig(Section):

@@ -5,6 +5,7 @@ import os
 import re
 import reprlib
 from collections.abc import Collection, Mapping
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,7 +16,7 @@ from dqn_runner.config import builtin
 from dqn_runner.config.effects import UNTIMED_EXPLORATION
 from dqn_runner.config.keys import GROUPS, flatten, nearest_key, within
 from dqn_runner.config.resolving import interpolations, resolve
-from dqn_runner.config.schema import FORMAT_VERSION, RELEASED_AGENT_KEYS, AgentConfig, Config
+from dqn_runner.config.schema import FORMAT_VERSION, AgentConfig, Config
 from dqn_runner.config.secrets import held_back, released
 from dqn_runner.config.tuning import BASE, FAMILIES, TUNERS
 from dqn_runner.errors import BadKey, did_you_mean
@@ -26,6 +27,7 @@ _PATH_KEYS = (("run_dir",), ("resume",), ("init_from",), ("buffer", "preload"))
 _TRAINING_ONLY = (
     "name",
     "train_wrappers",
+    "keep_info",
     "parallel",
     "clip_rewards",
     "life_loss",
@@ -37,7 +39,7 @@ _TRAINING_ONLY = (
 )
 _TRUE_IN_VERSION_1 = ("network", "scale_values", "auto"), ("env", "action_mask", "combinations")
 _CONDITIONS = ("agent", "network", "optimizer", "exploration", "buffer", "preset")
-_AUTO_STEPS, _AUTO_PQN_STEPS, _AUTO_FINITE_STEPS = 8_000, 20_000, 50_000  # docs/envs.md has the reasons
+_AUTO_FINITE_STEPS = 50_000  # docs/envs.md has the reasons
 
 
 class ForeignKey(BadKey):
@@ -89,11 +91,11 @@ def validate(config: DictConfig | Mapping[str, Any], own_options: Collection[str
         if isinstance(section.get(name), str):
             section[name] = os.path.expanduser(section[name])  # noqa: PTH111 (Path would also normalise the text)
 
-    if (exploration := data["exploration"]).get("steps") == "auto":
+    steps = (exploration := data["exploration"]).pop("auto_steps", 8_000)
+    if exploration.get("steps") == "auto":
         finite = exploration.get("finite_steps")
         if finite is None and exploration.get("name") not in UNTIMED_EXPLORATION:
             finite = _AUTO_FINITE_STEPS
-        steps = _AUTO_PQN_STEPS if data["agent"].get("name") == "pqn" else _AUTO_STEPS
         return validate(_with_exploration(raw, steps=steps, finite_steps=finite), own_options)
     perturbs = exploration.get("name") == "param_noise"
     if data["network"].get("layer_norm") == "auto" or (version == 1 and perturbs):
@@ -278,9 +280,10 @@ def _dotted(data: dict[Any, Any]) -> str | None:
 
 
 def _check_plugins(config: Config) -> None:
-    if config.network.target is None:
-        for name, value in config.network.arguments.items():
-            raise _unknown(f"network.{name}", value, builtin.known_keys())
+    for key in ("network", "optimizer", "exploration", "buffer.sampler"):
+        if (section := attrgetter(key)(config)).target is None:
+            for name, value in section.arguments.items():
+                raise _unknown(f"{key}.{name}", value, builtin.known_keys())
     if config.agent.target is None:
         _check_builtin_agent(config.agent)
     lists = {
@@ -319,5 +322,5 @@ def _check_builtin_agent(agent: AgentConfig) -> None:
         owners = builtin.owners(key := f"agent.{name}")
         if not owners:
             raise _unknown(key, value, builtin.known_keys())
-        if agent.name not in owners and name not in RELEASED_AGENT_KEYS:
+        if agent.name not in owners:
             raise ForeignKey(key, " or ".join(f"agent={owner}" for owner in owners))

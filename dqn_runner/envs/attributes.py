@@ -32,15 +32,18 @@ class Leaf(NamedTuple):
             self.put(value)
 
 
-def leaves(root: Any, shared: bool = False) -> dict[str, Leaf]:
-    """By dotted path. With `shared`, the walk takes in the classes and globals that the root's code names."""
+def leaves(root: Any, shared: bool = False, longest: int | None = LONGEST) -> dict[str, Leaf]:
+    """By dotted path. With `shared`, the walk takes in the classes and globals that the root's code names.
+
+    With no `longest`, it takes lists of any length, and random streams.
+    """
     found: dict[str, Leaf] = {}
     seen = {id(root): root}
 
     def visit(owner: Any, path: str, depth: int) -> None:
         for name, value, put in _parts(owner, shared):
             try:
-                found[f"{path}{name}"] = Leaf(value, encoded(value), put)
+                found[f"{path}{name}"] = Leaf(value, encoded(value, longest), put)
             except (TypeError, RecursionError):
                 if depth < DEEPEST and id(value) not in seen and not isinstance(value, _ELSEWHERE):
                     seen[id(value)] = value
@@ -85,7 +88,7 @@ def _is_users(code: Any) -> bool:
     return package not in (*sys.stdlib_module_names, "gymnasium", "numpy", "torch", "dqn_runner")
 
 
-def encoded(value: Any) -> Any:
+def encoded(value: Any, longest: int | None = LONGEST) -> Any:
     """Raises `TypeError` unless it is data all through."""
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
         return {"array" if isinstance(value, np.ndarray) else "scalar": np.array(value)}
@@ -94,9 +97,12 @@ def encoded(value: Any) -> Any:
     if hasattr(type(value), "__torch_function__"):
         return {"tensor": value.numpy(force=True).copy()}
     if isinstance(value, dict):
-        return {"dict": [[encoded(key), encoded(item)] for key, item in value.items()]}
-    if type(value) in (tuple, *_SEQUENCES.values()) and len(value) <= LONGEST:
-        return {type(value).__name__: [encoded(item) for item in value], "most": getattr(value, "maxlen", None)}
+        return {"dict": [[encoded(key), encoded(item, longest)] for key, item in value.items()]}
+    if type(value) in (tuple, *_SEQUENCES.values()) and len(value) <= (longest or len(value)):
+        items = [encoded(item, longest) for item in value]
+        return {type(value).__name__: items, "most": getattr(value, "maxlen", None)}
+    if isinstance(value, np.random.Generator) and longest is None:
+        return {"generator": value.bit_generator.state}
     raise TypeError
 
 
@@ -106,6 +112,9 @@ def _decoded(data: Any, old: Any = None) -> Any:
         return data
     kind, content = next(iter(data.items()))
     fits = getattr(old, "shape", None) == np.shape(content) if kind in ("array", "tensor") else False
+    if kind == "generator":
+        old.bit_generator.state = content
+        return old
     if kind == "scalar":
         return content[()]
     if kind == "array":

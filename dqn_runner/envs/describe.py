@@ -50,7 +50,7 @@ def describe(env: gym.Env, cfg: EnvConfig, notes: list[str] | None = None) -> Sp
         if own := places_in_own_order(env.action_space, actions.table):
             mask = replace(mask, source_shape=own[:1], starts=own[1])
         fields.append(mask)
-    return Spec(tuple(fields), *actions)
+    return Spec(tuple(fields), *actions, tuple(cfg.keep_info))
 
 
 def leaves(space: gym.Space, path: Path) -> Iterator[tuple[Path, gym.Space]]:

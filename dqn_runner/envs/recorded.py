@@ -18,7 +18,7 @@ from dqn_runner.envs.faults import OLD_API, failure
 from dqn_runner.envs.layers import Layers, is_a
 from dqn_runner.envs.make import TRAIN_WRAPPERS_CHANGE, Recipe, Stack
 from dqn_runner.envs.resets import last_of_episode, reset
-from dqn_runner.envs.scores import Scores, as_reward, tallies
+from dqn_runner.envs.scores import Scores, as_reward, kept_numbers, tallies
 from dqn_runner.envs.sharing import Sharing
 from dqn_runner.envs.spare import Spare
 from dqn_runner.envs.spec import Episode, Frame, Spec
@@ -47,7 +47,7 @@ class RecordedEnv:
         self._recipe = recipe
         self._index, self._is_new = index, True
         self._feigned: list[Any] = []
-        self._clip = recipe.cfg.clip_rewards
+        self._clip, self._kept = recipe.cfg.clip_rewards, recipe.cfg.keep_info * recipe.training
         self._life_loss = recipe.cfg.life_loss
         self._learned: Mapping[str, Any] | None = None
         self._notes: list[str] = []
@@ -93,6 +93,8 @@ class RecordedEnv:
             if ended := terminated or truncated:
                 obs, info = last_of_episode(obs, info)
             self._info = info
+            if self._kept:
+                self.slot.info[:] = kept_numbers(info, self._kept)
             frame = self._codec.encode(obs, info, ended)
             self._unchecked -= 1
             if self._unchecked < 0:

@@ -1,6 +1,6 @@
 """An episode as it is reported: the sums of its rewards at each depth of the wrappers, and what its last info says."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import isclose, isfinite
 from typing import Any
 
@@ -83,3 +83,15 @@ def tallies(stack: Stack) -> tuple[Tally | None, Tally | None]:
     """Of the task and of the bare env, where the wrappers around them may change the reward."""
     task = None if stack.top is stack.task else Tally.of(stack.task)
     return task, None if stack.task is stack.bare else Tally.of(stack.bare)
+
+
+def kept_numbers(info: Mapping[str, Any], keys: Sequence[str]) -> list[float]:
+    """The values of `env.keep_info`."""
+    for key in keys:
+        value = np.asarray(info.get(key))
+        if value.size != 1 or value.dtype.kind not in "biuf" or not np.isfinite(value).all():
+            found = (
+                f"is {info[key]!r}" if key in info else f"is missing: it has {', '.join(map(str, info)) or 'no key'}"
+            )
+            raise RunError(f"env.keep_info needs one finite number from every step, and info['{key}'] {found}.")
+    return [float(np.asarray(info[key]).item()) for key in keys]

@@ -68,6 +68,7 @@ class Spec:
     action_starts: tuple[int, ...] = (0,)
     action_shape: tuple[int, ...] = ()  # () for Discrete
     action_table: str = ""  # in place of those, the actions one by one, as `envs.actions` writes them
+    kept_info: tuple[str, ...] = ()  # the keys of `info` that are stored with each step
 
     @property
     def num_actions(self) -> int:

@@ -26,6 +26,7 @@ class TimeSteps:
     actions: np.ndarray  # indices, set before the step
     rewards: np.ndarray  # for learning: with the aids, and clipped if the config says so
     events: np.ndarray
+    info: np.ndarray  # a column for each of the spec's `kept_info`
     obs: Observations  # what the policy sees next
     final: Frame  # with one more axis, over the envs
     episodes: dict[int, Episode]  # those that ended, by env
@@ -37,7 +38,7 @@ class TimeSteps:
         for shape, dtype in _layout(spec, num_envs):
             arrays.append(np.ndarray(shape, dtype, block, start))
             start += _aligned_size(shape, dtype)
-        self.actions, self.rewards, self.events, *frames = arrays
+        self.actions, self.rewards, self.events, self.info, *frames = arrays
         names = [field.name for field in spec.fields]
         self.obs, self.final = (dict(zip(names, frames[i::2], strict=True)) for i in range(2))
         self.episodes = {}
@@ -78,6 +79,7 @@ class Slot:
         self._newest = [(name, stack[-1]) for name, stack in self._stacks]
         self._shifts = [(stack[k], stack[k + 1]) for _, stack in self._stacks for k in range(len(stack) - 1)]
         self._final = [(name, frames[env]) for name, frames in steps.final.items()]
+        self.info = steps.info[env]
         self._reward: Any = steps.rewards[env : env + 1].data
         self._events: Any = steps.events[env : env + 1].data
 
@@ -112,7 +114,7 @@ class Slot:
 def _layout(spec: Spec, num_envs: int) -> list[tuple[tuple[int, ...], str]]:
     numbers = [((num_envs,), dtype) for dtype in ("int64", "float64", "uint8")]
     frames = [((num_envs, *stack, *field.shape), field.dtype) for field in spec.fields for stack in ([field.stack], [])]
-    return [*numbers, *frames]
+    return [*numbers, ((num_envs, len(spec.kept_info)), "float32"), *frames]
 
 
 def _aligned_size(shape: tuple[int, ...], dtype: str) -> int:

@@ -11,12 +11,12 @@ from dqn_runner.envs.base import Pool
 from dqn_runner.envs.make import Tap, is_vectorized
 from dqn_runner.envs.opening import open_pool
 from dqn_runner.envs.pool import EnvPool
-from dqn_runner.envs.spec import ACTION_MASK, Episode
+from dqn_runner.envs.spec import Episode
 from dqn_runner.envs.timesteps import REST, TimeSteps
 from dqn_runner.errors import Interrupted
 from dqn_runner.evaluation.policy import Policy
 from dqn_runner.learning.mistakes import naming_own_classes
-from dqn_runner.learning.values import greedy, random_actions
+from dqn_runner.learning.values import greedy, mask_of, random_actions
 from dqn_runner.system.seeding import isolated, stream
 from dqn_runner.system.signals import Stop
 
@@ -135,7 +135,7 @@ def _play(
     for length in range(1, config.max_steps + 1):
         if stop and stop.signal:
             raise Interrupted(stop.signal)
-        some, mask = len(playing) < pool.num_envs, pool.obs.get(ACTION_MASK)
+        some, mask = len(playing) < pool.num_envs, mask_of(pool.obs)
         if some and not all_rows:
             rows, values = list(playing), np.zeros((pool.num_envs, pool.spec.num_actions), np.float32)
             own = state[rows]

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,8 @@ import gymnasium as gym
 import numpy as np
 import torch
 
-from dqn_runner.build import build_network, build_values
+from dqn_runner.base.explorer import Explorer
+from dqn_runner.build import build_explorer, build_network, build_values
 from dqn_runner.config.schema import Config
 from dqn_runner.config.secrets import revealed
 from dqn_runner.envs import given
@@ -26,7 +27,7 @@ from dqn_runner.learning.device import pick_device
 from dqn_runner.learning.loop import Trainer
 from dqn_runner.learning.methods import make_agent
 from dqn_runner.learning.schedules import epsilon_schedule
-from dqn_runner.learning.values import greedy, random_actions
+from dqn_runner.learning.values import greedy, mask_of
 from dqn_runner.networks.migrate import upgraded
 from dqn_runner.networks.network import Network
 from dqn_runner.storage import archive
@@ -80,7 +81,7 @@ class Policy:
         if info is None and mask is not None and not mask.path:
             warnings.warn("Without info, the action mask is not obeyed. Call policy.act(obs, info).", stacklevel=2)
         values = self._see(obs, info, "act")
-        return self._codec.action(greedy(values[None], self._stack.obs.get(ACTION_MASK)).item())
+        return self._codec.action(greedy(values[None], mask_of(self._stack.obs)).item())
 
     def q_values(self, obs: Any) -> np.ndarray:
         """One value for each action; for A2C, its logits."""
@@ -99,18 +100,17 @@ class Policy:
             warnings.warn("The action mask is in info, so predict cannot obey it. Use policy.act.", stacklevel=2)
         frames, alone = encoded(self._codec, obs)
         stacks, core = advanced(spec, self.network.state_size, frames, state, episode_start)
-        values, allowed = self.step_values(stacks, core), stacks.get(ACTION_MASK)
-        if self.agent.samples_actions and not deterministic:
-            values = values + rng.gumbel(size=values.shape)
-        actions = greedy(values, allowed)
-        if not (self.agent.samples_actions or deterministic):
-            epsilon = epsilon_schedule(self.config.exploration, spec.is_finite)(
-                self.step // self.config.distributed.workers
-            )
-            random = random_actions(rng.random(len(values)), spec.num_actions, allowed)
-            actions = np.where(rng.random(len(values)) < epsilon, random, actions)
+        values, allowed = self.step_values(stacks, core), mask_of(stacks)
+        if deterministic:
+            actions = greedy(values, allowed)
+        else:
+            actions = self._explorer.act(values, allowed, self.step // self.config.distributed.workers, rng)
         chosen = [self._codec.action(action) for action in actions.tolist()]
         return chosen[0] if alone else np.array(chosen), kept(spec, stacks, core)
+
+    @cached_property
+    def _explorer(self) -> Explorer:
+        return build_explorer(self.config, self.agent, epsilon_schedule(self.config.exploration, self.spec.is_finite))
 
     def step_values(self, stacked: Observations, state: np.ndarray) -> np.ndarray:
         """Take one step on observations that are already encoded and stacked, as a pool's are."""

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from torch import nn
 
 from dqn_runner.base.agent import Agent, as_shipped
-from dqn_runner.system.targets import class_name
+from dqn_runner.networks.own import AgentModules
+from dqn_runner.system.targets import class_name, is_users
 
 _AGENT_METHODS = ("loss", "target", "bootstrap", "squashed", "soft_value", "atoms", "q_values", "training_values")
 
@@ -17,14 +18,12 @@ def undeclared(agent: Agent, network: nn.Module) -> list[str]:
     return [*names, *dict.fromkeys(class_name(each) for each in _outermost(network) if not _declares(each))]
 
 
-def is_users(part: object) -> bool:
-    return not class_name(part).startswith(("dqn_runner.", "torch."))
-
-
 def _declares(part: object) -> bool:
     return vars(part).get("capturable", vars(type(part)).get("capturable")) is True
 
 
 def _outermost(module: nn.Module) -> Iterator[nn.Module]:
+    """An agent speaks for the modules that it keeps."""
     for child in module.children():
-        yield from [child] if is_users(child) else _outermost(child)
+        if not isinstance(child, AgentModules):
+            yield from [child] if is_users(child) else _outermost(child)

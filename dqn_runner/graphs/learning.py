@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -17,13 +16,13 @@ from dqn_runner.learning.optimizer import Optimizer
 from dqn_runner.learning.updater import Outcome, Updater
 from dqn_runner.learning.values import TorchValues
 from dqn_runner.networks.network import Network
-from dqn_runner.replay.batch import Batch, Grid
+from dqn_runner.replay.batch import Batch, Grid, under
 from dqn_runner.replay.buffer import Layout
 
 # Kernels that add in any order differ a little from call to call, and more so in bfloat16.
 TOLERANCE, AMP_TOLERANCE = 1e-3, 2e-2
 
-_OBS, _METRIC = "obs ", "metric "
+_OBS, _MORE, _METRIC = "obs ", "column ", "metric "
 _COLUMNS = ("actions", "returns", "discounts", "weights")
 
 
@@ -49,13 +48,14 @@ class GraphedUpdater(Updater):
             return super().__call__(batch, step)
         self.optimizer.updates += 1
         errors = found["error"][: len(batch.actions)] if found["error"].ndim else found["error"]
-        return found["loss"], found["mean value"], errors, _under(_METRIC, found), found["gradient norm"]
+        return found["loss"], found["mean value"], errors, under(_METRIC, found), found["gradient norm"]
 
     def _arrays(self, batch: Batch[np.ndarray], step: int) -> dict[str, np.ndarray]:
         batch = padded(batch, self._size, self._layout)
         arrays = {_OBS + name: array for name, array in batch.obs.items()} | dict(
             zip(_COLUMNS, batch[1:5], strict=True)
         )
+        arrays |= {_MORE + name: array for name, array in (batch.columns or {}).items()}
         if batch.sequences is not None:
             arrays |= batch.sequences._asdict()
         if batch.real is not None:
@@ -65,7 +65,7 @@ class GraphedUpdater(Updater):
     def _work(self, sent: Mapping[str, Tensor]) -> Results:
         grid = Grid(*(sent[name] for name in Grid._fields)) if "state" in sent else None
         columns = {name: sent[name] for name in _COLUMNS}
-        batch = Batch(_under(_OBS, sent), **columns, sequences=grid, real=sent.get("real"))
+        batch = Batch(under(_OBS, sent), **columns, sequences=grid, real=sent.get("real"), columns=under(_MORE, sent))
         loss, q, errors, metrics = self.gradient.on_device(batch, sent["step"])
         norm = self.optimizer.apply(*sent["schedule"])
         results = {
@@ -83,22 +83,18 @@ class GraphedValues(TorchValues):
         super().__init__(agent, network)
         self._graph = Graph("Acting", self._work, network.device, partial(Trial, agent, [network]), TOLERANCE)
 
-    def __call__(self, obs: Observations, state: np.ndarray, risk_levels: np.ndarray | None = None) -> np.ndarray:
+    def __call__(self, obs: Observations, state: np.ndarray, contexts: np.ndarray | None = None) -> np.ndarray:
         arrays = {_OBS + name: array for name, array in obs.items()}
         if state.size:
             arrays["state"] = state
-        if risk_levels is not None:
-            arrays["attitudes"] = risk_levels
+        if contexts is not None:
+            arrays["attitudes"] = contexts
         if (found := self._graph(arrays)) is None:
-            return super().__call__(obs, state, risk_levels)
+            return super().__call__(obs, state, contexts)
         if state.size:
             state[:] = found["state"].cpu().numpy()
         return found["value"].cpu().numpy()
 
     def _work(self, sent: Mapping[str, Tensor]) -> Results:
-        values, state = self.on_device(_under(_OBS, sent), sent.get("state"), sent.get("attitudes"))
+        values, state = self.on_device(under(_OBS, sent), sent.get("state"), sent.get("attitudes"))
         return {"value": values, "state": state}
-
-
-def _under(prefix: str, named: Mapping[str, Any]) -> dict[str, Any]:
-    return {name.removeprefix(prefix): value for name, value in named.items() if name.startswith(prefix)}

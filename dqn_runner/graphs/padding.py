@@ -15,9 +15,7 @@ def padded(batch: Batch[np.ndarray], size: int, layout: Layout) -> Batch[np.ndar
     if isinstance(sequences, Sequences):
         places, grid = _as_grid(sequences, steps, layout)
         obs = {name: array.take(places, axis=0) for name, array in batch.obs.items()}
-        batch = Batch(
-            obs, batch.actions[steps], batch.returns[steps], batch.discounts[steps], batch.weights[steps], grid
-        )
+        batch = batch.with_steps(steps)._replace(obs=obs, sequences=grid)
     else:
         batch = batch.select(steps)
     return batch._replace(weights=batch.weights * real * np.float32(size / count), real=real)

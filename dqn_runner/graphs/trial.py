@@ -12,9 +12,9 @@ from torch import Tensor, nn
 
 from dqn_runner.base.agent import Agent
 from dqn_runner.base.stream import Stream
-from dqn_runner.graphs.declared import is_users
 from dqn_runner.learning.optimizer import Optimizer
 from dqn_runner.system.seeding import global_state, set_global_state
+from dqn_runner.system.targets import is_users
 
 _CONTAINERS = list, dict, set, deque, np.ndarray
 _ABSENT = object()

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dqn_runner.base.agent import Agent
+from dqn_runner.base.agent import Agent, defined_in
 from dqn_runner.base.batch import Inputs
 from dqn_runner.envs.spec import ACTION_MASK, Observations
 from dqn_runner.kernels.agents import LOSSES, NO_MASK, Readout, Steps, readout
@@ -21,7 +21,7 @@ from dqn_runner.learning.transitions import Networks
 from dqn_runner.learning.values import Values
 from dqn_runner.networks.network import Network
 from dqn_runner.networks.weights import Weights
-from dqn_runner.replay.batch import Batch
+from dqn_runner.replay.batch import Batch, under
 from dqn_runner.system.compiling import bound
 
 
@@ -31,10 +31,10 @@ class KernelValues(Values):
         self._network, self._prepare, self._readout = network, network.encoder.prepare, readout
         self._obs: Observations | None = None
 
-    def __call__(self, obs: Observations, state: np.ndarray, risk_levels: np.ndarray | None = None) -> np.ndarray:
+    def __call__(self, obs: Observations, state: np.ndarray, contexts: np.ndarray | None = None) -> np.ndarray:
         return self._readout(self._network.outputs(self._prepare(obs)))
 
-    def greedy(self, obs: Observations, state: np.ndarray, risk_levels: np.ndarray) -> np.ndarray:
+    def greedy(self, obs: Observations, state: np.ndarray, contexts: np.ndarray) -> np.ndarray:
         """Envs update `obs` in place. So views and calls are made once, as each costs as much as a small layer."""
         if obs is not self._obs:
             self._bind(obs)
@@ -96,9 +96,12 @@ class KernelSteps(transitions.Steps):
         with torch.enable_grad():
             return kernels.finish(self.leaf.clone(), True)  # a loss may change its outputs in place, but not a leaf
 
-    def online_network(self, inputs: Inputs) -> Tensor:  # type: ignore[override]
-        self.ran_modules = True
-        return super().online_network(inputs)
+    def _columns(self, prefix: str) -> dict[str, Tensor]:
+        return {name: torch.from_numpy(array) for name, array in under(prefix, self._arrays.columns).items()}
+
+    def _call(self, name: str, network: Callable[[Inputs], Tensor], inputs: Inputs, gradient: bool) -> Tensor:
+        self.ran_modules = self.ran_modules or gradient
+        return super()._call(name, network, inputs, gradient)
 
 
 class KernelAutograd(Autograd):
@@ -110,7 +113,8 @@ class KernelAutograd(Autograd):
         super().__init__(agent, online.network, target.network, weights, prioritized)
         self._kernels, self._readout = {each.network: each for each in (online, target)}, readout(agent)
         self._online, online.gradient = online, self.flat.numpy()
-        self._has_modules = bool(left_to_pytorch(online.network))
+        self._has_modules = bool(left_to_pytorch(online.network)) or defined_in(agent, "setup") is not Agent
+        self._has_modules |= online.network.agent_modules is not None
 
     def warm_up(self, obs: Observations) -> None:
         one, ones = torch.ones(1, requires_grad=True), np.ones(1, np.float32)
@@ -138,7 +142,7 @@ class KernelAutograd(Autograd):
         return loss, value, errors, {name: float(metric) for name, metric in metrics.items()}
 
     def _backward(self, losses: Tensor, shares: Tensor, steps: KernelSteps) -> None:
-        """Parameters get a gradient from autograd in a part that is in PyTorch, and from `batch.online_network`."""
+        """Parameters get a gradient from autograd in a part that is in PyTorch, or that the loss runs itself."""
         assert steps.leaf is not None
         encodes = steps.features is not None and steps.features.requires_grad
         wanted = [steps.leaf, *(self._parameters if self._has_modules or steps.ran_modules else ())]

@@ -23,7 +23,7 @@ class KernelOptimizer(Optimizer):
 
     def step(self, step: int) -> float:
         self.updates += 1
-        return self._step(self.learning_rate(step), self.updates)
+        return self._step(self.learning_rate(step), self.updates - self.reset_at)
 
 
 @helper

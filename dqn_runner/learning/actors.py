@@ -10,36 +10,35 @@ import torch
 from torch import nn
 
 from dqn_runner.base.agent import Agent
+from dqn_runner.base.explorer import Explorer
 from dqn_runner.base.losses import masked
 from dqn_runner.base.stream import to_device
 from dqn_runner.config.schema import ExplorationConfig
 from dqn_runner.envs.spec import ACTION_MASK, Observations
+from dqn_runner.learning.explorers import EpsilonGreedy
+from dqn_runner.learning.mistakes import checked_actions
 from dqn_runner.learning.schedules import Schedule, crossed
-from dqn_runner.learning.values import Values, greedy, random_actions
+from dqn_runner.learning.values import Values, greedy, mask_of
 from dqn_runner.networks.network import Network
 from dqn_runner.networks.weights import Weights
+from dqn_runner.storage.metrics import check_own_name
+from dqn_runner.system.plain import plain_copy
+from dqn_runner.system.targets import class_name, is_users
 
 
 class Actor:
-    """Epsilon-greedy. With noisy layers epsilon is 0, and the network explores by itself."""
+    """Hands the network's values to an explorer, and keeps what lasts for an episode."""
 
     def __init__(
-        self,
-        agent: Agent,
-        values: Values,
-        epsilon: Callable[[int], Any],
-        shape: tuple[int, int, int],
-        rng: np.random.Generator,
+        self, agent: Agent, values: Values, explorer: Explorer, shape: tuple[int, int, int], rng: np.random.Generator
     ) -> None:
-        """`epsilon` gives one for all envs, or one for each.
-
-        `shape` is the number of envs, of actions, and of entries in the recurrent state.
-        """
-        self.agent, self.values, self.epsilon, self.rng = agent, values, epsilon, rng
+        """`shape` is the number of envs, of actions, and of entries in the recurrent state."""
+        self.agent, self.values, self.explorer, self.rng = agent, values, explorer, rng
         self.num_envs, self.num_actions, state_size = shape
         self.state = np.zeros((self.num_envs, state_size), np.float32)
-        self.risk_levels = np.zeros(self.num_envs)
-        self.random = np.zeros(self.num_envs, bool)  # whose latest action was
+        self.contexts = np.zeros(self.num_envs)  # each episode's `draw_attitude`
+        self.random = np.zeros(self.num_envs, bool)  # whose latest action was not the policy's
+        self._is_own = is_users(explorer)
 
     def begin_episodes(self, envs: Sequence[int]) -> None:
         for env in envs:
@@ -47,48 +46,54 @@ class Actor:
 
     def _begin_episode(self, env: int) -> None:
         self.state[env] = 0
-        self.risk_levels[env] = self.agent.draw_attitude(self.rng)
+        self.contexts[env] = self.agent.draw_attitude(self.rng)
 
     def act(self, obs: Observations, step: int) -> np.ndarray:
-        epsilon, rng = self.epsilon(step), self.rng
-        if self.num_envs > 1:
-            np.less(rng.random(self.num_envs), epsilon, out=self.random)
-        elif rng.random() < epsilon:  # far quicker than an array of one
-            self.random[0] = True
-        else:
-            self.random[0] = False
-            return self.values.greedy(obs, self.state, self.risk_levels)
-        exploring, mask = self.random.nonzero()[0], obs.get(ACTION_MASK)
-        if len(exploring) < self.num_envs or self.state.size:
-            actions = self.values.greedy(obs, self.state, self.risk_levels)
-        else:
-            actions = np.empty(self.num_envs, np.int64)
-        if count := len(exploring):
-            actions[exploring] = random_actions(
-                rng.random(count), self.num_actions, None if mask is None else mask[exploring]
-            )
+        return self._explore(self.values(obs, self.state, self.contexts), mask_of(obs), step)
+
+    def _explore(self, values: np.ndarray, mask: np.ndarray | None, step: int) -> np.ndarray:
+        if not self._is_own:
+            return self.explorer.act(values, mask, step, self.rng)
+        found = self.explorer.act(values.copy(), mask if mask is None else mask.copy(), step, self.rng)
+        actions, envs = checked_actions(found, values.shape, mask, self.explorer), np.arange(len(values))
+        np.less(values[envs, actions], values[envs, greedy(values, mask)], out=self.random)
         return actions
 
     def metrics(self, step: int) -> dict[str, float]:
-        return {"epsilon": float(np.mean(self.epsilon(step)))}
+        found = self.explorer.metrics(step)
+        for name in found.keys() - {"epsilon"}:
+            check_own_name(name, f"{class_name(self.explorer)}.metrics")
+        return {name: float(value) for name, value in found.items() if math.isfinite(value)}
 
     def state_dict(self) -> dict[str, Any]:
-        return {"rng": self.rng.bit_generator.state, "state": self.state.copy(), "attitudes": self.risk_levels.copy()}
+        return {
+            "rng": self.rng.bit_generator.state,
+            "state": self.state.copy(),
+            "attitudes": self.contexts.copy(),
+            "explorer": plain_copy(self.explorer.state_dict(), self.explorer),
+        }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.rng.bit_generator.state = state["rng"]
-        self.state[:], self.risk_levels[:] = state["state"], state["attitudes"]
+        self.state[:], self.contexts[:] = state["state"], state["attitudes"]
+        if state.get("explorer") is not None:
+            self.explorer.load_state_dict(state["explorer"])
 
 
-class SamplingActor(Actor):
-    """Draws from the softmax of the logits, by the Gumbel-max trick."""
+class EpsilonActor(Actor):
+    """Acts as `Actor` would, but runs the network only if some env needs it, and fuses the argmax with it."""
+
+    explorer: EpsilonGreedy
 
     def act(self, obs: Observations, step: int) -> np.ndarray:
-        logits = self.values(obs, self.state, self.risk_levels)
-        return greedy(logits + self.rng.gumbel(size=logits.shape), obs.get(ACTION_MASK))
-
-    def metrics(self, step: int) -> dict[str, float]:
-        return {}
+        exploring = self.explorer.draw(self.random, step, self.rng)
+        if exploring < self.num_envs or self.state.size:
+            actions = self.values.greedy(obs, self.state, self.contexts)
+        else:
+            actions = np.empty(self.num_envs, np.int64)
+        if exploring:
+            self.explorer.randomised(actions, self.random, self.num_actions, mask_of(obs), self.rng)
+        return actions
 
 
 class ParameterNoiseActor(Actor):
@@ -103,15 +108,16 @@ class ParameterNoiseActor(Actor):
         self,
         agent: Agent,
         make_values: Callable[[Network, Weights], Values],
-        epsilon: Schedule,
+        explorer: Explorer,
         shape: tuple[int, int, int],
         rng: np.random.Generator,
+        epsilon: Schedule,
         network: Network,
         weights: Weights,
         config: ExplorationConfig,
     ) -> None:
-        super().__init__(agent, make_values(network, weights), epsilon, shape, rng)
-        self.sigma, self._adapt_every = config.sigma, config.adapt_every
+        super().__init__(agent, make_values(network, weights), explorer, shape, rng)
+        self.epsilon, self.sigma, self._adapt_every = epsilon, config.sigma, config.adapt_every
         self._online = weights
         copies = [copy.deepcopy(network) for _ in range(self.num_envs + 1)]  # the last one measures the noise
         self._weights = [Weights(perturbed) for perturbed in copies]
@@ -142,10 +148,10 @@ class ParameterNoiseActor(Actor):
             self._recent.clear()
         rows = [slice(env, env + 1) for env in range(self.num_envs)]
         values = [
-            perturbed({name: array[row] for name, array in obs.items()}, self.state[row], self.risk_levels[row])
+            perturbed({name: array[row] for name, array in obs.items()}, self.state[row], self.contexts[row])
             for perturbed, row in zip(self._perturbed, rows, strict=False)
         ]
-        return greedy(np.concatenate(values), obs.get(ACTION_MASK))
+        return self._explore(np.concatenate(values), mask_of(obs), step)
 
     def _adapt(self, step: int) -> None:
         self._perturb(-1)
@@ -162,7 +168,7 @@ class ParameterNoiseActor(Actor):
         self.sigma *= self.GROWTH if distance < threshold else 1 / self.GROWTH
 
     def metrics(self, step: int) -> dict[str, float]:
-        return {**super().metrics(step), "noise_scale": self.sigma}
+        return {"epsilon": self.epsilon(step), **super().metrics(step), "noise_scale": self.sigma}
 
     def state_dict(self) -> dict[str, Any]:
         perturbed = [weights.state_dict() for weights in self._weights[:-1]]

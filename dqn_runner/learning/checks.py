@@ -2,19 +2,25 @@
 
 from collections.abc import Iterator
 
-from dqn_runner.base.agent import Agent, defined_in, value_degrees
+from torch.optim import Optimizer
+
+from dqn_runner.base.agent import Agent, declared, defined_in
+from dqn_runner.base.explorer import Explorer
+from dqn_runner.base.sampler import Sampler
+from dqn_runner.config import limits
 from dqn_runner.config.effects import Rule, follows_epsilon_keys
-from dqn_runner.config.schema import Config
+from dqn_runner.config.schema import Config, Pluggable
 from dqn_runner.envs.spec import Spec
 from dqn_runner.errors import InputError
 from dqn_runner.learning.methods import make_agent
+from dqn_runner.learning.parts import own_arguments, own_class
 from dqn_runner.learning.schedules import epsilon_schedule
 
 _REPLAY = (
     *("buffer.capacity", "buffer.cut", "checkpoint.replay"),
     *("agent.batch_size", "agent.learning_starts", "agent.train_every", "agent.updates"),
 )
-_TARGET = ("agent.target_every", "agent.target_tau", "agent.double")
+_TARGET = ("agent.target_every", "agent.target_clock", "agent.target_tau", "agent.double")
 
 
 def check_agent(config: Config, agent: Agent) -> list[str]:
@@ -24,8 +30,13 @@ def check_agent(config: Config, agent: Agent) -> list[str]:
         _check_rollouts(config, agent, name)
     if agent.samples_actions:
         _check_sampling(config, name)
+    _check_own_parts(config, agent, name)
     agent.check_config(config)
-    if config.network.scale_values is True and not value_degrees(agent) and getattr(agent.config, "squash", False):
+    if (
+        config.network.scale_values is True
+        and not declared(agent, "loss_degrees")
+        and getattr(agent.config, "squash", False)
+    ):
         raise InputError("network.scale_values and agent.squash are two ways to tame large values. Turn one off.")
     if not agent.uses_rollouts:
         if settings.learning_starts >= config.total_steps:
@@ -49,7 +60,7 @@ def check_epsilon(config: Config, spec: Spec) -> list[str]:
     """Warns of a new run that ends before epsilon has fallen."""
     epsilon = epsilon_schedule(config.exploration, spec.is_finite)
     last, final = epsilon(config.total_steps // config.distributed.workers), epsilon(2**63)
-    if last <= final + 0.1 or config.resume or make_agent(config.agent).samples_actions:
+    if last <= final + 0.1 or config.resume or config.exploration.target or make_agent(config.agent).samples_actions:
         return []
     own_points = config.exploration.name == "piecewise" and not follows_epsilon_keys(config)
     advice = "Change exploration.points" if own_points else "Lower exploration.steps, or set exploration.fraction"
@@ -68,8 +79,13 @@ def idle_rules(config: Config, agent: Agent) -> Iterator[Rule]:
         rules.append((("exploration",), f"with {name}, which explores by sampling its policy"))
     else:
         rules.append((("eval.deterministic",), "without agent=a2c"))
-    if not value_degrees(agent):
+    if not declared(agent, "loss_degrees"):
         rules.append((("network.scale_values",), f"with {name}, whose outputs are not plain Q-values"))
+    for key, section, base in _own_parts(config):
+        read = {*own_arguments(section, key, own_class(section, key, base)), "_target_", "schedule", "lr"}
+        read |= {"sigma", "adapt_every"} if config.exploration.name in ("noisy", "param_noise") else set()
+        unread = section.plain(exclude_unset=True).keys() - read - ({"fraction"} if "steps" in read else set())
+        rules.append((tuple(f"{key}.{each}" for each in unread), f"with {section.target}, which has no such argument"))
     for keys, why in rules:
         yield tuple(key for key in keys if not (own and key.startswith("agent."))), why
     declarer = defined_in(agent, "unused_keys")
@@ -79,6 +95,25 @@ def idle_rules(config: Config, agent: Agent) -> Iterator[Rule]:
 
 def _name(config: Config) -> str:
     return f"agent={config.agent.name}" if config.agent.target is None else config.agent.target
+
+
+def _check_own_parts(config: Config, agent: Agent, name: str) -> None:
+    if not (isinstance(agent.lookahead, int) and 0 <= agent.lookahead <= limits.WINDOW):
+        raise InputError(f"{name}.lookahead is {agent.lookahead!r}. It must be a count, up to {limits.WINDOW:,}.")
+    if agent.lookahead and (agent.uses_rollouts or config.buffer.recurrent):
+        other = "rollouts" if agent.uses_rollouts else "buffer=recurrent"
+        raise InputError(f"{name}.lookahead reads on from single steps of a replay, so it cannot work with {other}.")
+    if agent.uses_rollouts and config.buffer.sampler.target:
+        raise InputError(f"{name} has no replay, so buffer.sampler has nothing to draw from. Leave it out.")
+    if agent.samples_actions and config.exploration.target:
+        raise InputError(f"{name} explores by sampling its policy, so exploration._target_ cannot apply. Leave it out.")
+    for key, section, base in _own_parts(config):
+        own_arguments(section, key, own_class(section, key, base))
+
+
+def _own_parts(config: Config) -> Iterator[tuple[str, Pluggable, type]]:
+    parts = ("exploration", config.exploration, Explorer), ("buffer.sampler", config.buffer.sampler, Sampler)
+    return (part for part in (*parts, ("optimizer", config.optimizer, Optimizer)) if part[1].target)
 
 
 def _check_rollouts(config: Config, agent: Agent, name: str) -> None:

@@ -11,12 +11,13 @@ from torch import Tensor
 from dqn_runner.base.agent import Agent
 from dqn_runner.base.batch import Transitions
 from dqn_runner.base.stream import to_device
+from dqn_runner.errors import OwnClassFailed
 from dqn_runner.learning.frames import DeviceFrames
-from dqn_runner.learning.mistakes import OwnClassFailed, checked_loss
+from dqn_runner.learning.mistakes import checked_loss
 from dqn_runner.learning.transitions import Networks, SequenceSteps, Steps
 from dqn_runner.networks.network import Network
 from dqn_runner.networks.weights import Weights
-from dqn_runner.replay.batch import Batch, Sequences
+from dqn_runner.replay.batch import WINDOW_OBS, Batch, Sequences, under
 from dqn_runner.system.targets import class_name
 
 Update = tuple[Any, Any, Any, Mapping[str, Any]]
@@ -97,7 +98,11 @@ class Autograd:
         return self._view(self._gathered(moved), now)
 
     def _gathered(self, batch: Batch[Tensor]) -> Batch[Tensor]:
-        return batch if self._frames is None else batch._replace(obs=self._frames.gather(batch.obs))
+        if self._frames is None:
+            return batch
+        ahead = self._frames.gather(under(WINDOW_OBS, batch.columns))
+        columns = batch.columns and batch.columns | {WINDOW_OBS + name: x for name, x in ahead.items()}
+        return batch._replace(obs=self._frames.gather(batch.obs), columns=columns)
 
     def _view(self, batch: Batch[Tensor], step: Tensor) -> Transitions:
         return (Steps if batch.sequences is None else SequenceSteps)(self.networks, batch, step)
@@ -112,4 +117,5 @@ class Autograd:
             state, burn_in, lengths, now, following = batch.sequences
             sequences = Sequences(move(state), host(burn_in), host(lengths), move(now), move(following))
         actions, returns, discounts, weights = map(move, batch[1:5])
-        return Batch(obs, actions, returns, discounts, weights, sequences), move(np.array(step))
+        columns = {name: move(array) for name, array in (batch.columns or {}).items()}
+        return Batch(obs, actions, returns, discounts, weights, sequences, None, columns), move(np.array(step))

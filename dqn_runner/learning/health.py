@@ -9,10 +9,10 @@ import torch
 from dqn_runner.agents.c51 import C51
 from dqn_runner.base.agent import Agent
 from dqn_runner.config.schema import Config
-from dqn_runner.envs.spec import ACTION_MASK, Episode, Observations
+from dqn_runner.envs.spec import Episode, Observations
 from dqn_runner.errors import caution
 from dqn_runner.learning.actors import Actor
-from dqn_runner.learning.values import greedy
+from dqn_runner.learning.values import greedy, mask_of
 from dqn_runner.networks.network import Network
 from dqn_runner.replay.store import Store
 
@@ -67,7 +67,7 @@ class Health:
         if self.told or step < self._start or not self._config.agent.train_every:
             return
         values = self._actor.values(self.probes, np.zeros((PROBES, self._actor.state.shape[1]), np.float32))
-        if (actions := greedy(values, self.probes.get(ACTION_MASK)).tolist()) != self.actions:
+        if (actions := greedy(values, mask_of(self.probes)).tolist()) != self.actions:
             self.actions, self.changed = actions, step
         if finding := self._outside_the_support(values):
             self.told = True

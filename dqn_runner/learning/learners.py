@@ -11,18 +11,21 @@ import torch
 
 from dqn_runner.base.agent import Agent, defined_in
 from dqn_runner.base.stream import to_device
-from dqn_runner.config.schema import AgentConfig
 from dqn_runner.errors import RunError, caution
 from dqn_runner.learning.frames import DeviceFrames
 from dqn_runner.learning.gradient import Autograd
+from dqn_runner.learning.hooks import LearnerView
+from dqn_runner.learning.mistakes import checked_horizon
 from dqn_runner.learning.optimizer import CLIP_WINDOW
 from dqn_runner.learning.schedules import crossed
 from dqn_runner.learning.units import Units
 from dqn_runner.learning.updater import Updater
+from dqn_runner.networks.own import held_apart
 from dqn_runner.networks.weights import Weights
 from dqn_runner.replay.batch import Batch
 from dqn_runner.replay.buffer import Keys, Replay
 from dqn_runner.replay.rollout import Rollout
+from dqn_runner.system.plain import plain_copy
 from dqn_runner.system.targets import class_name
 
 MOST_LATE = 8  # updates whose priorities may wait; a longer round sets them as it goes
@@ -33,14 +36,18 @@ class Learner(ABC):
 
     def __init__(
         self,
-        config: AgentConfig,
+        agent: Agent,
         weights: Weights,
         target: Weights | None,
         updater: Updater,
         units: Units | None,
         frames: DeviceFrames | None,
     ) -> None:
-        self.config, self.weights, self.target = config, weights, target
+        self.agent, self.config, self.weights, self.target = agent, agent.config, weights, target
+        self._horizon: Any = None  # as the agent last gave it
+        self._calls_agent = defined_in(agent, "after_update") is not Agent  # an empty call would still need its checks
+        self._counts_updates = agent.config.target_clock == "updates"
+        self._is_new = True
         self.updater, self.gradient, self.optimizer = updater, updater.gradient, updater.optimizer
         self.units, self.frames = units, frames
         self.due = 0  # `learn` has nothing to do before this step
@@ -88,7 +95,45 @@ class Learner(ABC):
         for name, value in metrics.items():
             total, count = self._own.get(name, (0.0, 0))
             self._own[name] = total + value, count + 1
+        if self._counts_updates:
+            self._move_target(self.optimizer.updates - 1, self.optimizer.updates)
+        if self._calls_agent:
+            self._after_update(step)
+        if self._is_new:
+            self._is_new = False
+            self._check_modules()
         return errors
+
+    def _after_update(self, step: int) -> None:
+        both: Any = self.weights, self.target or self.weights
+        with torch.no_grad():
+            self.agent.after_update(
+                LearnerView(self.optimizer.updates, step, both[0].network, both[1].network, self.optimizer.reset)
+            )
+        for weights in both:
+            weights.reclaim()
+        self._check_modules()
+
+    def _check_modules(self) -> None:
+        """The optimizer holds the parameters that there were at the start, so a later one would never be trained."""
+        held, network = set(map(id, self.weights.parameters)), self.weights.network
+        for name, part in [*held_apart(self.agent, network).items(), ("a part of the network", network)]:
+            parameters = part.parameters() if isinstance(part, torch.nn.Module) else [part]
+            if any(each.requires_grad and id(each) not in held for each in parameters):
+                raise RunError(
+                    f"{class_name(self.agent)} made {name} during training, too late for it to be trained. Make "
+                    "modules in __init__ or setup, and later only change their weights, in place. One that is "
+                    "not meant to be trained needs requires_grad_(False)."
+                )
+
+    def _ask_horizon(self, updates: int) -> tuple[int, float]:
+        if (given := self.agent.horizon(updates)) != self._horizon:
+            self._horizon, self._checked = given, checked_horizon(given, self.agent)
+        return self._checked
+
+    def _pass_steps(self, before: int, step: int) -> None:
+        if not self._counts_updates:
+            self._move_target(before, step)
 
     def _move_target(self, before: int, step: int) -> None:
         if self.target is not None:
@@ -98,6 +143,7 @@ class Learner(ABC):
     def metrics(self, step: int) -> dict[str, float]:
         """Means over the updates since the last call."""
         values = {}
+        self._check_modules()
         if self._count:
             sums = {"loss": self._loss, "q_mean": self._q, "grad_norm": self._norm}
             values = {name: float(total) / self._count for name, total in sums.items()}
@@ -117,6 +163,7 @@ class Learner(ABC):
             "target": self.target and self.target.state_dict(),
             "optimizer": self.optimizer.state_dict(),
             "units": self.units and self.units.state_dict(),
+            "agent": plain_copy(self.agent.state_dict(), self.agent),
             "sums": [float(self._loss), float(self._q), float(self._norm), self._count],
             "own_sums": {name: (float(total), count) for name, (total, count) in self._own.items()},
         }
@@ -128,6 +175,8 @@ class Learner(ABC):
         self.optimizer.load_state_dict(state["optimizer"])
         if self.units and state.get("units"):
             self.units.load_state_dict(state["units"])
+        if state.get("agent") is not None:
+            self.agent.load_state_dict(state["agent"])
         self._loss, self._q, self._norm, self._count = state["sums"]
         self._own = dict(state.get("own_sums", {}))
         if self.frames is not None:
@@ -142,6 +191,7 @@ class ReplayLearner(Learner):
         super().__init__(*parts)
         self.memory, self._late = replay, late
         self._priorities: list[tuple[Keys, Any]] = []
+        self._reads_errors, self._sampled = replay.config.reads_errors, 0  # batches, which may be ahead of the updates
 
     def learn(self, before: int, step: int) -> None:
         config = self.config
@@ -155,13 +205,16 @@ class ReplayLearner(Learner):
 
         That costs a return little, until one blunder can outweigh all ordinary rewards. Then each is cut at once.
         """
-        if self.units and self.units.outsized and self.memory.config.cut:
-            self.memory.n_step = 1
+        horizon = self._ask_horizon(self._sampled)
+        self._sampled += 1
+        self.memory.horizon = (
+            (1, horizon[1]) if self.units and self.units.outsized and self.memory.config.cut else horizon
+        )
         return self.memory.sample(self.config.batch_size, step, by_row)
 
     def _round(self, count: int, before: int, step: int) -> None:
         self._make_updates(count, step)
-        self._move_target(before, step)
+        self._pass_steps(before, step)
 
     def _make_updates(self, count: int, step: int) -> None:
         by_row = self._on_device() if self.frames and count else ()
@@ -172,9 +225,9 @@ class ReplayLearner(Learner):
             if self.units:
                 self._fit_units(batch)
             errors = self._update(batch, step)
-            if self.memory.config.prioritized and self._late:
+            if self._reads_errors and self._late:
                 self._priorities.append((keys, errors.clone()))  # a graph writes its next errors over these
-            elif self.memory.config.prioritized:
+            elif self._reads_errors:
                 self.memory.update_priorities(keys, _on_host(errors))
 
     def _settle(self) -> None:
@@ -189,7 +242,7 @@ class ReplayLearner(Learner):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)
-        self.due = 0
+        self.due, self._sampled = 0, self.optimizer.updates
         waiting = state.get("overlap", {}).get("priorities") or state.get("priorities", ())  # version 1 had the first
         self._priorities = [(Keys(*map(np.asarray, keys)), errors) for keys, errors in waiting]
 
@@ -202,22 +255,26 @@ class RolloutLearner(Learner):
     memory: Rollout
     gradient: Autograd
 
-    def __init__(self, rollout: Rollout, agent: Agent, rng: np.random.Generator, *parts: Any) -> None:
+    def __init__(self, rollout: Rollout, rng: np.random.Generator, *parts: Any) -> None:
         super().__init__(*parts)
-        self.memory, self._agent, self._rng = rollout, agent, rng
-        self._has_own_returns = defined_in(agent, "rollout_returns") is not Agent
+        self.memory, self._rng = rollout, rng
+        self._has_own_returns = defined_in(self.agent, "rollout_returns") is not Agent
 
     def learn(self, before: int, step: int) -> None:
         if self.memory.full:
-            batch, continues = self.memory.take(1 if self._has_own_returns else None, self._on_device())
+            n, gamma = self._ask_horizon(self.optimizer.updates)
+            if self._has_own_returns and n != self.agent.n_step:
+                raise RunError(f"{class_name(self.agent)} sums its own returns, so its horizon can change only gamma.")
+            self.memory.horizon = 1 if self._has_own_returns else n, gamma
+            batch, continues = self.memory.take(self._on_device())
             if batch.weights.any():
                 self._learn_from(batch, continues, step)
-        self._move_target(before, step)
+        self._pass_steps(before, step)
 
     def _learn_from(self, batch: Batch[np.ndarray], continues: np.ndarray, step: int) -> None:
         self._fit_units(_played(batch))
         batch = _played(self._with_own_returns(batch, continues, step) if self._has_own_returns else batch)
-        epochs, minibatches = self._agent.rollout_passes()
+        epochs, minibatches = self.agent.rollout_passes()
         size = len(batch.actions)
         for _ in range(epochs):
             if minibatches == 1:
@@ -229,9 +286,9 @@ class RolloutLearner(Learner):
     def _with_own_returns(self, batch: Batch[np.ndarray], continues: np.ndarray, step: int) -> Batch[np.ndarray]:
         steps = self.gradient.transitions(batch, step)
         with torch.no_grad():
-            returns = self._agent.rollout_returns(steps, to_device(continues, steps.returns.device))
+            returns = self.agent.rollout_returns(steps, to_device(continues, steps.returns.device))
         if getattr(returns, "shape", None) != continues.shape:
-            raise RunError(f"{class_name(self._agent)}.rollout_returns must give a tensor of {continues.shape}.")
+            raise RunError(f"{class_name(self.agent)}.rollout_returns must give a tensor of {continues.shape}.")
         return batch._replace(returns=returns.float().flatten().cpu().numpy(), discounts=0 * batch.discounts)
 
     def state_dict(self) -> dict[str, Any]:

@@ -3,13 +3,10 @@
 import importlib
 import inspect
 from collections.abc import Iterator
-from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
-
-from dqn_runner.base.agent import Agent, defined_in
+from dqn_runner.base.agent import Agent
 from dqn_runner.config import builtin
-from dqn_runner.config.schema import RELEASED_AGENT_KEYS, AgentConfig
+from dqn_runner.config.schema import AgentConfig
 from dqn_runner.config.secrets import revealed
 from dqn_runner.config.validation import typed_agent
 from dqn_runner.errors import BadKey, InputError, did_you_mean
@@ -60,7 +57,7 @@ def _signatures(kind: type[Agent]) -> Iterator[list[inspect.Parameter]]:
 def make_agent(config: AgentConfig) -> Agent:
     kind, config = agent_class(config), config.model_copy(update=revealed(config.arguments))
     named, takes_any = constructor_arguments(kind)
-    settings = typed_agent(kind.Settings, _with_released_types(config, named))
+    settings = typed_agent(kind.Settings, config)
     given = settings.model_dump(by_alias=True, exclude={"name", "target"}, exclude_unset=True)
     arguments = {name: value for name, value in given.items() if name in named}
     of_option = builtin.declared("agent", config.name) if config.name in builtin.options("agent") else {}
@@ -69,7 +66,7 @@ def make_agent(config: AgentConfig) -> Agent:
             continue
         if takes_any:
             arguments[name] = value
-        elif name not in RELEASED_AGENT_KEYS:
+        else:
             hint = did_you_mean(name, [*named, *kind.Settings.model_fields])
             raise BadKey(
                 f"agent.{name}",
@@ -82,21 +79,3 @@ def make_agent(config: AgentConfig) -> Agent:
         raise cannot_build(
             "agent._target_", str(config.target), error, "the agent's config and its own keys"
         ) from error
-
-
-def _with_released_types(config: AgentConfig, arguments: dict[str, Any]) -> AgentConfig:
-    """A class may read `config.atoms` without declaring it, and then expects 1e2 to be a whole number."""
-    typed = {}
-    for name in (config.arguments.keys() & RELEASED_AGENT_KEYS.keys()) - arguments.keys():
-        if not isinstance(value := config.arguments[name], bool):
-            try:
-                typed[name] = TypeAdapter(type(RELEASED_AGENT_KEYS[name])).validate_python(value)
-            except ValidationError:
-                continue  # its class says what is wrong with it, or has a use for it
-    return config.model_copy(update=typed)
-
-
-def has_built_in_values(agent: Agent) -> bool:
-    """Whether its head is known to hold one row of values for each action, as dueling needs."""
-    kinds = (defined_in(agent, name) for name in ("head_shape", "build_head", "q_values"))
-    return not agent.samples_actions and all(kind.__module__.startswith("dqn_runner.") for kind in kinds)

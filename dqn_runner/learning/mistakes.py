@@ -12,21 +12,18 @@ import torch
 from torch import Tensor, nn
 
 from dqn_runner.base.agent import Agent
-from dqn_runner.errors import InputError, RunError, RunnerError, caution
+from dqn_runner.base.stateful import Stateful
+from dqn_runner.errors import InputError, OwnClassFailed, RunnerError, caution
 from dqn_runner.networks.network import Network
 from dqn_runner.storage.metrics import check_own_name
-from dqn_runner.system.targets import class_name
+from dqn_runner.system.targets import class_name, is_users
 
 _LIBRARIES = ("dqn_runner.", "torch.")
 
 
-class OwnClassFailed(RunError):
-    """A user's agent or module raised, or gave what it must not."""
-
-
 @contextmanager
 def naming_own_classes(kind: type[RunnerError] = OwnClassFailed) -> Iterator[None]:
-    """Raise as `kind`, with its class and method, an exception that passed through a user's agent or module."""
+    """Raise as `kind`, with its class and method, an exception that passed through a user's class."""
     try:
         yield
     except (RunnerError, MemoryError):
@@ -44,11 +41,11 @@ def naming_own_classes(kind: type[RunnerError] = OwnClassFailed) -> Iterator[Non
 
 def _is_own(variables: Mapping[str, Any]) -> bool:
     owner = variables.get("self")
-    return isinstance(owner, Agent | nn.Module) and not class_name(owner).startswith(_LIBRARIES)
+    return isinstance(owner, Agent | Stateful | nn.Module) and is_users(owner)
 
 
 def check_values(agent: Agent, network: Network, num_actions: int) -> None:
-    """Refuse values of another shape, which acting would misread, and say if the agent holds weights out of reach."""
+    """Refuse values of another shape, which acting would misread."""
     outputs = torch.zeros(2, *agent.head_shape(num_actions), device=network.device)
     attitudes = np.full(2, agent.draw_attitude(np.random.default_rng(0)), float)
     for method, arguments in (("q_values", ()), ("training_values", (attitudes,))):
@@ -57,13 +54,6 @@ def check_values(agent: Agent, network: Network, num_actions: int) -> None:
                 f"{class_name(agent)}.{method} gives {found} for outputs of {tuple(outputs.shape)}. "
                 f"It must give one value for each action: {(2, num_actions)}."
             )
-    trained = {id(parameter) for parameter in network.parameters()}
-    for name, value in vars(agent).items():
-        held = (
-            value.parameters() if isinstance(value, nn.Module) else [value] if isinstance(value, nn.Parameter) else []
-        )
-        if any(parameter.requires_grad and id(parameter) not in trained for parameter in held):
-            caution(f"{class_name(agent)}.{name} is neither trained nor saved. Make it a part of build_head's module.")
 
 
 def checked_loss(result: Any, steps: int, prioritized: bool, agent: str) -> tuple[Tensor, Tensor, dict[str, Any]]:
@@ -85,6 +75,34 @@ def checked_loss(result: Any, steps: int, prioritized: bool, agent: str) -> tupl
             f"The third value of {agent}.loss must be a dict of scalars by name, not {_shape(metrics)}."
         )
     return losses, errors.detach(), {name: _scalar(name, value, agent) for name, value in metrics.items()}
+
+
+def checked_actions(result: Any, shape: tuple[int, ...], mask: np.ndarray | None, explorer: object) -> np.ndarray:
+    """What `Explorer.act` returned for values of this `shape`."""
+    actions, name = np.asarray(result), f"{class_name(explorer)}.act"
+    if (
+        actions.shape != shape[:1]
+        or actions.dtype.kind not in "iu"
+        or not ((actions >= 0) & (actions < shape[1])).all()
+    ):
+        raise OwnClassFailed(
+            f"{name} gave {result!r}. It must give {shape[0]} whole number(s) from 0 to {shape[1] - 1}."
+        )
+    if mask is not None and not mask[np.arange(len(mask)), actions].all():
+        raise OwnClassFailed(f"{name} chose an action that the mask does not allow.")
+    return actions
+
+
+def checked_horizon(result: Any, agent: Agent) -> tuple[int, float]:
+    n, gamma = result if isinstance(result, tuple | list) and len(result) == 2 else (None, None)
+    if not (
+        isinstance(n, Real) and isinstance(gamma, Real) and n in range(1, agent.n_step + 1) and 0 <= float(gamma) <= 1
+    ):
+        raise OwnClassFailed(
+            f"{class_name(agent)}.horizon gave {result!r}. It must give a whole n from 1 to buffer.n_step, which is "
+            f"{agent.n_step}, and a gamma from 0 to 1."
+        )
+    return int(float(n)), float(gamma)
 
 
 def _scalar(name: str, value: Any, agent: str) -> Tensor | float:

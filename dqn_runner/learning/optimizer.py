@@ -25,13 +25,28 @@ class Optimizer:
         self.learning_rate = learning_rate_schedule(config)
         names = {"sgd": ["velocity"], "rmsprop": ["mean", "square", "velocity"]}.get(config.name, ["mean", "square"])
         self.slots = {name: torch.zeros_like(weights) for name in names}
-        self.updates = 0
+        self.updates = self.reset_at = 0
 
     def step(self, step: int) -> Any:
         """Apply the gradient at the run's `step`. Returns its norm before clipping."""
         lr, count = to_device(self.schedule(step), self.weights.device)  # on MPS, new_full leaks
         self.updates += 1
         return self.apply(lr if self.weights.is_cuda else self.learning_rate(step), count)
+
+    def reset(self) -> None:
+        """Forget the moments, and so correct their bias anew."""
+        self.reset_at = self.updates
+        for slot in self.slots.values():
+            slot.zero_()
+
+    def clip_gradient(self) -> Tensor:
+        """Returns its norm."""
+        norm = torch.linalg.vector_norm(self.gradient)
+        if self.max_norm == "auto":
+            self.clip[1].clamp_(min=norm)
+        if self.max_norm:
+            self.gradient.mul_((self.clip[0] / (norm + 1e-6)).clamp_(max=1))
+        return norm
 
     def adapt_clip(self) -> None:
         """A passing shock is cut down, so Adam's moments survive it. Large gradients that keep coming are part of a
@@ -44,16 +59,12 @@ class Optimizer:
 
     def schedule(self, step: int) -> np.ndarray:
         """All that `apply` takes which changes from one update to the next."""
-        return np.array([self.learning_rate(step), self.updates], np.float32)
+        return np.array([self.learning_rate(step), self.updates - self.reset_at], np.float32)
 
     def apply(self, lr: Tensor | float, count: Tensor) -> Tensor:
         """It never waits for the device, so a graph can capture it. PyTorch's SGD and RMSprop would, for `lr`."""
         config, weights, gradient, slots = self.config, self.weights, self.gradient, self.slots
-        norm = torch.linalg.vector_norm(gradient)
-        if self.max_norm == "auto":
-            self.clip[1].clamp_(min=norm)
-        if self.max_norm:
-            gradient.mul_((self.clip[0] / (norm + 1e-6)).clamp_(max=1))
+        norm = self.clip_gradient()
         if config.name in ("adam", "adamw"):
             adam(
                 *([weights], [gradient], [slots["mean"]], [slots["square"]], [], [count]),
@@ -81,11 +92,13 @@ class Optimizer:
         return norm
 
     def state_dict(self) -> dict[str, Any]:
-        return {"updates": self.updates, **self.slots} | ({"clip": self.clip} if self.max_norm == "auto" else {})
+        return {"updates": self.updates, "reset_at": self.reset_at, **self.slots} | (
+            {"clip": self.clip} if self.max_norm == "auto" else {}
+        )
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self.updates = state["updates"]
+        self.updates, self.reset_at = state["updates"], state.get("reset_at", 0)
         if self.max_norm == "auto" and "clip" in state:
             self.clip.copy_(state["clip"])[0].clamp_(min=FIRST_CLIP)
         for name, slot in self.slots.items():
-            slot.copy_(state[name])
+            slot[: len(state[name])] = torch.as_tensor(state[name])  # version 1 had none for an agent's own modules

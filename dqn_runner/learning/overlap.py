@@ -48,7 +48,7 @@ class OverlappedLearner(ReplayLearner):
                 torch.set_num_threads(threads)
 
     def _round(self, count: int, before: int, step: int) -> None:
-        moves_target = bool(crossed(before, step, self.config.target_every))
+        moves_target = bool(count if self._counts_updates else crossed(before, step, self.config.target_every))
         if not (count or moves_target):
             return
         if count > MOST_LATE:  # no more are drawn ahead
@@ -73,9 +73,9 @@ class OverlappedLearner(ReplayLearner):
         """This must leave alone all that the envs' thread uses, the replay included."""
         for batch, keys in drawn:
             errors = self._update(batch, step)
-            if self.memory.config.prioritized:
+            if self._reads_errors:
                 self._priorities.append((keys, errors))
-        self._move_target(before, step)
+        self._pass_steps(before, step)
 
     def _busy(self) -> bool:
         return self._running is not None and not self._running.done()

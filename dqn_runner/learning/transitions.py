@@ -1,6 +1,6 @@
 """A batch as a loss sees it. Each network runs when its outputs are first read."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -8,13 +8,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dqn_runner.base.batch import Inputs, Transitions
+from dqn_runner.base.batch import Inputs, Transitions, Window
 from dqn_runner.envs.spec import ACTION_MASK
 from dqn_runner.errors import RunError, did_you_mean
 from dqn_runner.networks.network import Network
-from dqn_runner.replay.batch import Batch, Grid
+from dqn_runner.replay.batch import EXTRAS, WINDOW, WINDOW_OBS, Batch, Grid, under
+from dqn_runner.replay.extras import IS_DEMO
 
-_COMPUTED = ("outputs", "target_outputs", "next_outputs", "next_choice", "obs", "next_obs")
+_COMPUTED = ("outputs", "target_outputs", "next_outputs", "next_choice", "obs", "next_obs", "window", "extras")
 
 
 @dataclass(frozen=True)
@@ -83,13 +84,49 @@ class Steps(Transitions):
     def _compute_next_obs(self) -> Inputs:
         return self._networks.online.encoder.as_inputs(self._stored(self._next))
 
+    def _columns(self, prefix: str) -> dict[str, Tensor]:
+        return under(prefix, self._batch.columns)
+
+    def _compute_extras(self) -> "_Extras":
+        return _Extras({IS_DEMO: torch.zeros_like(self.actions, dtype=torch.bool)} | self._columns(EXTRAS))
+
+    def _compute_window(self) -> Window:
+        if not (steps := self._columns(WINDOW)):
+            raise RunError(
+                f"{self._networks.agent_name} reads batch.window, so it must set lookahead to a number of steps."
+            )
+        stored, shape = (
+            {name: x.flatten(0, 1) for name, x in self._columns(WINDOW_OBS).items()},
+            (len(self.actions), -1),
+        )
+        obs = self._networks.online.encoder.as_inputs(stored)
+        obs = (
+            {name: x.unflatten(0, shape) for name, x in obs.items()}
+            if isinstance(obs, dict)
+            else obs.unflatten(0, shape)
+        )
+        return Window(obs, steps["actions"].long(), steps["rewards"], steps["valid"])
+
     def online_network(self, inputs: Inputs) -> Tensor:  # type: ignore[override]
-        with self._networks.running(torch.is_grad_enabled()):
-            return self._networks.online.on_inputs(inputs)
+        return self._call("online_network", self._networks.online.on_inputs, inputs, torch.is_grad_enabled())
 
     def target_network(self, inputs: Inputs) -> Tensor:  # type: ignore[override]
-        with self._networks.running(False):
-            return self._networks.target.on_inputs(inputs)
+        return self._call("target_network", self._networks.target.on_inputs, inputs, False)
+
+    def online_features(self, inputs: Inputs) -> Tensor:  # type: ignore[override]
+        return self._call("online_features", self._networks.online.features_of, inputs, torch.is_grad_enabled())
+
+    def target_features(self, inputs: Inputs) -> Tensor:  # type: ignore[override]
+        return self._call("target_features", self._networks.target.features_of, inputs, False)
+
+    def _call(self, name: str, network: Callable[[Inputs], Tensor], inputs: Inputs, gradient: bool) -> Tensor:
+        with self._networks.running(gradient):
+            return network(inputs)
+
+
+class _Extras(dict[str, Tensor]):
+    def __missing__(self, name: str) -> Tensor:
+        raise LookupError(f"batch.extras has {', '.join(self)}. Add '{name}' to env.keep_info, or to step_extras")
 
 
 class SequenceSteps(Steps):
@@ -113,14 +150,8 @@ class SequenceSteps(Steps):
         with torch.set_grad_enabled(gradient):
             return self._unrolled[network].index_select(0, sequences.next if next else sequences.now)
 
-    def online_network(self, inputs: Inputs) -> Tensor:  # type: ignore[override]
-        raise self._refusal("online_network")
-
-    def target_network(self, inputs: Inputs) -> Tensor:  # type: ignore[override]
-        raise self._refusal("target_network")
-
-    def _refusal(self, name: str) -> RunError:
-        return RunError(
+    def _call(self, name: str, network: Callable[[Inputs], Tensor], inputs: Inputs, gradient: bool) -> Tensor:
+        raise RunError(
             f"{self._networks.agent_name} calls batch.{name}, but with buffer=recurrent an observation has no outputs "
             "apart from its sequence. Leave recurrent out, and try env.frame_stack."
         )

@@ -120,6 +120,12 @@ class FieldEncoder(nn.Module):
     def forward(self, obs: Mapping[str, Tensor]) -> Tensor:
         return self.encode([source(obs[name]) for name, source in zip(self.names, self.inputs, strict=True)])
 
+    @property
+    def input_shape(self) -> Any:
+        """Of one observation, as users' code sees it."""
+        sources: Any = self.inputs
+        return self._named([source.shape for source in sources])
+
     def width(self, spec: Spec) -> int:
         """The number of features."""
         with torch.no_grad():
@@ -185,7 +191,7 @@ class CustomEncoder(FieldEncoder):
         self.names = [field.name for field in fields]
         inputs = [make_input(field, rescale) for field in fields]
         self.inputs = nn.ModuleList(inputs)
-        self.module = make(self._named([source.shape for source in inputs]))
+        self.module = make(self.input_shape)
         self.frozen = list(frozen_parts(self.module))
 
     def encode(self, inputs: list[Tensor]) -> Tensor:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from dqn_runner.agents.c51 import C51
-from dqn_runner.base.agent import Agent, defined_in, value_degrees
+from dqn_runner.base.agent import Agent, declared, defined_in
 from dqn_runner.config.schema import NetworkConfig
 from dqn_runner.errors import InputError
 from dqn_runner.networks.frozen import frozen_parts
@@ -62,7 +62,7 @@ def make_head(
     if isinstance(agent, C51) and agent.finds_support:
         head.scale = ValueScale(())
         head.support = agent.support = Support(agent.config.atoms)
-    elif config.scale_values and (degrees := value_degrees(agent)):
+    elif config.scale_values and (degrees := declared(agent, "loss_degrees")):
         head.scale = ValueScale(degrees)
     return head
 

@@ -16,6 +16,7 @@ from dqn_runner.networks.encoders import CustomEncoder, Encoder
 from dqn_runner.networks.heads import OwnHead, make_head
 from dqn_runner.networks.layers import Linear, dense_stack
 from dqn_runner.networks.migrate import upgraded
+from dqn_runner.networks.own import AgentModules, held_apart
 from dqn_runner.networks.size import Budget
 
 Forward = Callable[[Mapping[str, Tensor], Any], tuple[Tensor, Tensor | None]]
@@ -41,9 +42,17 @@ class Network(nn.Module):
         self.core = Core(config.core, size, config.core_size) if config.core else None
         self.features = config.core_size if config.core else size
         self.head = make_head(agent, self.features, spec.num_actions, linear, budget, config)
+        self.input_shape, self.num_actions = encoder.input_shape, spec.num_actions
+        self.agent_modules: AgentModules | None = None
         self.train()
         for frozen in (each for part in self._users_parts() for each in part.frozen):
             frozen.eval()
+
+    def adopt(self, agent: Agent) -> None:
+        """Set the agent up, and take in the modules that it keeps."""
+        agent.setup(self)
+        if parts := held_apart(agent, self):
+            self.agent_modules = AgentModules(parts)
 
     @property
     def state_size(self) -> int:
@@ -66,12 +75,15 @@ class Network(nn.Module):
         modules = (module for part in self._users_parts() for module in part.modules() if module.training)
         return [module for module in modules if not any(isinstance(value, Stream) for value in vars(module).values())]
 
-    def _users_parts(self) -> list[CustomEncoder | OwnHead]:
-        return [part for part in (self.encoder, self.head) if isinstance(part, CustomEncoder | OwnHead)]
+    def _users_parts(self) -> list[CustomEncoder | OwnHead | AgentModules]:
+        return [part for part in self.children() if isinstance(part, CustomEncoder | OwnHead | AgentModules)]
+
+    def features_of(self, inputs: Inputs) -> Tensor:
+        """What the head gets, for observations in the form that `encoder.as_inputs` gives."""
+        return self.dense(self.encoder.on_inputs(inputs)).float()
 
     def on_inputs(self, inputs: Inputs) -> Tensor:
-        """The outputs for observations in the form that `encoder.as_inputs` gives."""
-        return self._finish(self.dense(self.encoder.on_inputs(inputs)))
+        return self._finish(self.features_of(inputs))
 
     def forward(self, obs: Mapping[str, Tensor], state: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
         """Outputs of `(batch, actions, width)` for one step, and the next recurrent state."""

@@ -13,19 +13,26 @@ class Weights:
     """Moves the trainable parameters into `flat`, and leaves views of it in their place."""
 
     def __init__(self, network: nn.Module) -> None:
+        self.network = network
         self.parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
         self.offsets = [0]
         for parameter in self.parameters:
             self.offsets.append(self.offsets[-1] + -(-parameter.numel() // _ALIGNMENT) * _ALIGNMENT)
         self.flat = self.parameters[0].new_zeros(self.offsets[-1])
-        for parameter, view in zip(self.parameters, self.views(self.flat), strict=True):
-            parameter.data = view.copy_(parameter.data)
+        self._views = self.views(self.flat)
+        self.reclaim()
         for module in network.modules():
             if isinstance(module, nn.RNNBase):  # cuDNN would move its weights out of `flat`, and they would never train
                 module.flatten_parameters = _stay  # type: ignore[method-assign]
         self.state_dict, self.load_state_dict = network.state_dict, network.load_state_dict
         saved = network.state_dict()
         self._buffers = [buffer for name, buffer in network.named_buffers() if name in saved]
+
+    def reclaim(self) -> None:
+        """Bring back a parameter whose `data` has been replaced, and not changed in place."""
+        for parameter, view in zip(self.parameters, self._views, strict=True):
+            if parameter.data_ptr() != view.data_ptr():
+                parameter.data = view.copy_(parameter.data)
 
     def views(self, flat: Tensor) -> list[Tensor]:
         """A tensor like `flat`, seen as one tensor for each parameter."""

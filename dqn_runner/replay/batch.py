@@ -1,10 +1,17 @@
 """What the replay hands to the learner."""
 
+from collections.abc import Mapping
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 Array = TypeVar("Array")  # NumPy arrays from the replay, tensors once on the device
+
+EXTRAS, WINDOW, WINDOW_OBS = "extras ", "window ", "later "  # what the names in `Batch.columns` start with
+
+
+def under(prefix: str, named: Mapping[str, Array] | None) -> dict[str, Array]:
+    return {name.removeprefix(prefix): value for name, value in (named or {}).items() if name.startswith(prefix)}
 
 
 class Sequences(NamedTuple, Generic[Array]):
@@ -39,9 +46,15 @@ class Batch(NamedTuple, Generic[Array]):
     weights: Array
     sequences: Sequences[Array] | Grid[Array] | None = None
     real: Array | None = None  # if it is padded, which steps are not
+    columns: dict[str, Array] | None = None  # whatever else the agent reads, with a row for each step
 
     def select(self: Any, steps: np.ndarray) -> "Batch[np.ndarray]":
         """Some steps of a batch that has no sequences."""
         both = np.concatenate([steps, steps + len(self.actions)])
         obs = {name: array.take(both, axis=0) for name, array in self.obs.items()}
-        return Batch(obs, *(array.take(steps) for array in self[1:5]))
+        return self.with_steps(steps)._replace(obs=obs)
+
+    def with_steps(self: Any, steps: np.ndarray) -> "Batch[np.ndarray]":
+        """The same observations, and some of the steps."""
+        columns = self.columns and {name: array.take(steps, axis=0) for name, array in self.columns.items()}
+        return Batch(self.obs, *(array.take(steps) for array in self[1:5]))._replace(columns=columns)

@@ -6,12 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dqn_runner.base.sampler import Sampler
 from dqn_runner.config.schema import BufferConfig
 from dqn_runner.envs.spec import Spec
 from dqn_runner.envs.timesteps import BEGAN, ENDED, MOVED, TimeSteps
-from dqn_runner.replay.batch import Batch, Sequences
+from dqn_runner.replay.batch import WINDOW, WINDOW_OBS, Batch, Sequences
 from dqn_runner.replay.columns import Sparse
+from dqn_runner.replay.extras import Extras
 from dqn_runner.replay.hindsight import Hindsight
+from dqn_runner.replay.own_sampler import OwnSampler
 from dqn_runner.replay.samplers import Prioritized, Uniform
 from dqn_runner.replay.store import Store, extend
 from dqn_runner.replay.windows import Windows, n_step_returns, read_steps, read_windows
@@ -31,11 +34,11 @@ class Layout(NamedTuple):
     behind: int  # rows read before its start
 
     @classmethod
-    def of(cls, config: BufferConfig, spec: Spec) -> "Layout":
+    def of(cls, config: BufferConfig, spec: Spec, lookahead: int = 0) -> "Layout":
         length, burn_in = (config.sequence.length, config.sequence.burn_in) if config.recurrent else (1, 0)
         stride = max(1, round(length * (1 - config.sequence.overlap)))
         stack = max(field.stack for field in spec.fields)
-        return cls(length, stride, burn_in, length + config.n_step - 1, burn_in + stack - 1)
+        return cls(length, stride, burn_in, length + max(config.n_step, lookahead) - 1, burn_in + stack - 1)
 
     @property
     def smallest_ring(self) -> int:
@@ -62,22 +65,32 @@ class Replay:
         rng: np.random.Generator,
         state_size: int = 0,
         hindsight: Callable[[Store], Hindsight] | None = None,
+        lookahead: int = 0,
+        sampler: Sampler | None = None,
     ) -> None:
-        self.config, self.gamma, self.rng = config, gamma, rng
-        self.layout = Layout.of(config, spec)
+        self.config, self.rng, self._lookahead = config, rng, lookahead
+        self.horizon = config.n_step, float(gamma)  # it may change between batches, and n may only be lower
+        self.extras: Extras | None = None
+        self.layout = Layout.of(config, spec, lookahead)
         self.store = Store(spec, num_envs, config.capacity // num_envs, config.compressed)
         rows = num_envs * self.store.size
-        self._sampler = Prioritized(rows, config.priority) if config.prioritized else Uniform(rows)
+        self._sampler: Uniform | Prioritized | OwnSampler
+        if sampler is None:
+            self._sampler = Prioritized(rows, config.priority) if config.prioritized else Uniform(rows)
+        else:
+            self._sampler = OwnSampler(sampler, rows)
+        self._most_waiting = _MOST_WAITING if sampler is None else 0
         self.hindsight = hindsight(self.store) if hindsight else None
         self._states = self.store.add_note("state", (state_size,), "float32") if config.recurrent else None
-        self._single = not (config.recurrent or hindsight)
-        self.n_step = config.n_step  # it may be lowered between batches
-        rings = self.store.reward, self.store.flags, self.store.size, float(gamma)
-        self._read_steps = bound(read_steps, *rings, later=(1, _NO_STEPS, *np.zeros((2, 1), np.float32), _NO_STEPS))
+        self._single = not (config.recurrent or hindsight or lookahead)
+        rings = self.store.reward, self.store.flags, self.store.size
+        self._read_steps = bound(
+            read_steps, *rings, later=(1.0, 1, _NO_STEPS, *np.zeros((2, 1), np.float32), _NO_STEPS)
+        )
         self._changes, self._waiting = np.zeros(_MOST_WAITING + num_envs * (self.layout.ahead + 3), np.int64), 0
 
     @property
-    def sampler(self) -> Uniform | Prioritized:
+    def sampler(self) -> Uniform | Prioritized | OwnSampler:
         """It is brought up to date when it is needed: a call at each step would cost a single env too much."""
         if self._waiting:
             self._tell_sampler()
@@ -92,17 +105,19 @@ class Replay:
         return len(self.sampler)
 
     def recorder(
-        self, steps: TimeSteps, random: np.ndarray | None = None, states: np.ndarray | None = None
+        self, steps: TimeSteps, random: np.ndarray | None = None, states: np.ndarray | None = None, demo: bool = False
     ) -> Callable[[], None]:
         """A call that keeps one step of every env: the one that these arrays hold by then.
 
         `random` says whose action was, and `states` has the recurrent states from before the observations acted on.
         """
         store = self.store
-        arguments, writers = store.arguments(steps, random if self.config.cut else None), store.writers(steps)
+        arguments, writers = store.arguments(steps, random if self.config.cut else None, demo), store.writers(steps)
         keep = bound(_extend_and_track, arguments, np.array(self.layout), self._changes, later=(0,))
         if self._states is not None and states is not None:
             writers.append(partial(self._keep_states, self._states, states.view(np.uint8)))
+        if self.extras:
+            writers.append(partial(self.extras.write, steps))
         if self.hindsight:
             writers.append(partial(self._end_episodes, self.hindsight, steps))
 
@@ -110,7 +125,7 @@ class Replay:
             self._waiting = keep(self._waiting)
             for write in writers:
                 write()
-            if self._waiting > _MOST_WAITING:
+            if self._waiting > self._most_waiting:
                 self._tell_sampler()
 
         return record
@@ -130,33 +145,50 @@ class Replay:
 
         `by_row` is as for `Store.observations`, and must leave out the field that hindsight rewrites.
         """
-        store, layout = self.store, self.layout
-        starts, weights = self.sampler.draw(self.rng.random(size), step)
+        store, layout, (n, gamma) = self.store, self.layout, self.horizon
+        starts, weights = self.sampler.sample(size, step, self.rng)
         if self._single:
             returns, discounts, ends = np.empty(size, np.float32), np.empty(size, np.float32), np.empty(2 * size, int)
-            self._read_steps(self.n_step, starts, returns, discounts, ends)
+            self._read_steps(gamma, n, starts, returns, discounts, ends)
             batch = Batch(store.observations(ends, by_row), store.action.take(starts), returns, discounts, weights)
+            if self.extras is not None:
+                batch = batch._replace(columns=self.extras.take(starts))
             return batch, Keys(starts, store.written.copy(), _NO_STEPS)
         windows = Windows(*read_windows(starts, store.reward, store.flags, layout.ahead, store.size))
         if self.hindsight:
             relabelled, goals = self.hindsight.relabel(windows, self.rng)
-        returns, discounts, spans, ends = n_step_returns(*windows, layout.length, self.n_step, self.gamma)
+        returns, discounts, spans, ends = n_step_returns(*windows, layout.length, n, gamma)
 
         sequences, rows, owners = None, ends.ravel(), None
         if self.config.recurrent:
             sequences, rows, owners = self._line_up(windows, spans)
             weights = weights.repeat(np.minimum(windows.steps, layout.length))
-        obs = store.observations(rows, by_row)
+        obs, columns = store.observations(rows, by_row), self.extras.take(ends[0]) if self.extras else {}
+        if self._lookahead:
+            columns |= self._steps_ahead(windows, by_row)
 
         if self.hindsight:
             goal_of = np.full(size, -1)
             goal_of[relabelled] = np.arange(len(relabelled))
             goal_of = np.tile(goal_of, 2) if owners is None else goal_of[owners]
             obs[self.hindsight.field][goal_of >= 0, 0] = goals[goal_of[goal_of >= 0]]
+            if self._lookahead:
+                columns[WINDOW_OBS + self.hindsight.field][relabelled, :, 0] = goals[:, None]
             if sequences:
                 sequences.state[relabelled] = 0  # a stored state belongs to the real goal
-        batch = Batch(obs, store.action.take(ends[0]), returns, discounts, weights, sequences)
+        batch = Batch(obs, store.action.take(ends[0]), returns, discounts, weights, sequences, None, columns or None)
         return batch, Keys(starts, store.written.copy(), windows.steps)
+
+    def _steps_ahead(self, windows: Windows, by_row: Collection[str]) -> dict[str, np.ndarray]:
+        times = np.arange(self._lookahead + 1)
+        rows = np.take_along_axis(windows.rows, np.minimum(times, windows.steps[:, None]), axis=1)
+        valid, obs = times[:-1] < windows.steps[:, None], self.store.observations(rows.ravel(), by_row)
+        return {
+            **{WINDOW_OBS + name: x.reshape(*rows.shape, *x.shape[1:]) for name, x in obs.items()},
+            f"{WINDOW}actions": self.store.action[rows[:, :-1]] * valid,
+            f"{WINDOW}rewards": windows.rewards[:, : self._lookahead] * valid,
+            f"{WINDOW}valid": valid,
+        }
 
     def _line_up(self, windows: Windows, spans: np.ndarray) -> tuple[Sequences[np.ndarray], np.ndarray, np.ndarray]:
         """The layout of a recurrent batch, the rows of its observations, and the window that each belongs to."""
@@ -176,7 +208,6 @@ class Replay:
     def update_priorities(self, keys: Keys, errors: np.ndarray) -> None:
         """Set the drawn windows' priorities from each step's unweighted error."""
         sampler, rows = self.sampler, keys.rows
-        assert isinstance(sampler, Prioritized)
         if self.config.recurrent:
             steps = np.minimum(keys.steps, self.layout.length)
             errors, bounds, eta = np.abs(errors), np.cumsum(steps) - steps, self.config.priority.eta
@@ -213,7 +244,7 @@ class Replay:
 def _extend_and_track(arguments: tuple[np.ndarray, ...], layout: np.ndarray, changes: np.ndarray, count: int) -> int:
     """Also append to `changes` the windows that the step makes readable or unreadable. Returns their new count."""
     extend(*arguments)
-    events, _, _, _, _, _, _, age, written, _, _ = arguments
+    events, _, _, _, _, _, _, _, age, written, _, _ = arguments
     length, stride, _, ahead, behind = layout
     size = len(age) // len(written)
     for env, event in enumerate(events):

@@ -30,7 +30,7 @@ def row_bytes(config: BufferConfig, spec: Spec, example: Frame, state_size: int)
     return total
 
 
-def check_batch(config: Config, spec: Spec, rollouts: bool, outputs: int) -> None:
+def check_batch(config: Config, spec: Spec, rollouts: bool, outputs: int, lookahead: int) -> None:
     """Refuse a batch whose observations and outputs alone would not fit in memory. A step has so many `outputs`."""
     buffer = config.buffer
     if rollouts:
@@ -39,15 +39,17 @@ def check_batch(config: Config, spec: Spec, rollouts: bool, outputs: int) -> Non
         steps = config.agent.batch_size * (buffer.sequence.length if buffer.recurrent else 1)
         keys = "agent.batch_size" + " or buffer.sequence.length" * buffer.recurrent
     window = buffer.n_step * 13 if rollouts else 13 * Layout.of(buffer, spec).ahead * config.agent.batch_size / steps
-    needed = steps * (window + _OUTPUT_BYTES * outputs + 2 * sum(field.stack * field.nbytes for field in spec.fields))
+    needed = steps * (
+        window + _OUTPUT_BYTES * outputs + (2 + lookahead) * sum(field.stack * field.nbytes for field in spec.fields)
+    )
     if needed > 1e8 and needed > (free := available_bytes()):
         raise InputError(f"One batch needs {needed / 1e9:,.1f} GB, and {free / 1e9:.1f} GB is free. Lower {keys}.")
 
 
-def check_capacity(run: Config, spec: Spec, per_row: float, copies: int = 1) -> None:
+def check_capacity(run: Config, spec: Spec, per_row: float, copies: int = 1, lookahead: int = 0) -> None:
     """Refuse a replay that is too small to read from, or of which `copies` would not fit in memory."""
     config, num_envs = run.buffer, run.num_envs
-    smallest = Layout.of(config, spec).smallest_ring * num_envs
+    smallest = Layout.of(config, spec, lookahead).smallest_ring * num_envs
     if config.capacity < smallest:
         raise InputError(
             f"buffer.capacity={config.capacity} cannot hold one window for each of {num_envs} env(s). "

@@ -1,6 +1,7 @@
 """The last few steps of every env, for agents with no replay: the replay's store and returns, with no drawing."""
 
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from dqn_runner.envs.spec import Spec
 from dqn_runner.envs.timesteps import TimeSteps
 from dqn_runner.replay.batch import Batch
+from dqn_runner.replay.extras import Extras
 from dqn_runner.replay.store import Store, extend
 from dqn_runner.replay.windows import n_step_returns, read_windows
 from dqn_runner.system.compiling import bound
@@ -17,7 +19,8 @@ class Rollout:
     def __init__(self, spec: Spec, num_envs: int, length: int, gamma: float) -> None:
         stack = max(field.stack for field in spec.fields)
         self.store = Store(spec, num_envs, 3 * length + stack + 1, compressed=False)  # each step may end an episode
-        self._length, self._gamma = length, gamma
+        self._length, self.horizon = length, (length, gamma)
+        self.extras: Extras | None = None
         self._rows = np.zeros((length, num_envs), np.int64)  # -1 where a vector env spent the step on its reset
         self._time = 0
 
@@ -30,6 +33,8 @@ class Rollout:
     ) -> Callable[[], None]:
         """As the replay's. Only a step in which actions were chosen, and so `random` is given, takes time."""
         writers = [bound(extend, *self.store.arguments(steps)), *self.store.writers(steps)]
+        if self.extras:
+            writers.append(partial(self.extras.write, steps))
 
         def record() -> None:
             for write in writers:
@@ -40,8 +45,8 @@ class Rollout:
 
         return record
 
-    def take(self, n: int | None = None, by_row: Collection[str] = ()) -> tuple[Batch[np.ndarray], np.ndarray]:
-        """Every step with its return, of `n` rewards or else up to the end of the rollout or of its episode.
+    def take(self, by_row: Collection[str] = ()) -> tuple[Batch[np.ndarray], np.ndarray]:
+        """Every step with its return, of n rewards at most, up to the end of the rollout or of its episode.
 
         Also, by time and env, whether the rollout holds the next step of that episode. The steps are in that order
         too, so where an env was being reset there is a stand-in, of weight 0.
@@ -49,12 +54,13 @@ class Rollout:
         store, rows = self.store, self._rows[: self._time].ravel()
         self._time, real = 0, rows >= 0
         starts = np.where(real, rows, max(rows.max(), 0))
-        width = max(n or self._length, 2)  # a second step tells whether the episode goes on
+        (n, gamma), width = self.horizon, max(self.horizon[0], 2)  # a second step tells whether the episode goes on
         *windows, steps = read_windows(starts, store.reward, store.flags, width, store.size)
         steps = np.where(real, np.minimum(steps, self._length - np.arange(len(starts)) // store.num_envs), 1)
-        returns, discounts, _, ends = n_step_returns(*windows, steps, 1, n or self._length, self._gamma)
+        returns, discounts, _, ends = n_step_returns(*windows, steps, 1, n, gamma)
         obs = store.observations(ends.ravel(), by_row)
         batch = Batch(obs, store.action[starts], returns, discounts, real.astype(np.float32))
+        batch = batch._replace(columns=self.extras.take(starts) if self.extras else None)
         return batch, (steps > 1).reshape(-1, store.num_envs)
 
     def metrics(self) -> dict[str, float]:

@@ -1,19 +1,32 @@
 """Which of the readable rows is drawn.
 
-A sampler hears of rows in order, as an array of *changes*: `row` when it becomes readable, and `~row` when it is about
-to be overwritten, whether it was readable or not.
+These two can also hear of many steps in one call, as an array of *changes*: `row` when it becomes readable, and `~row`
+when it is about to be overwritten, whether it was readable or not.
 """
 
+from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from dqn_runner.base.sampler import Sampler
 from dqn_runner.config.schema import PriorityConfig
 from dqn_runner.system.compiling import exact_kernel
 
 
-class Uniform:
+class Batched(Sampler):
+    @abstractmethod
+    def apply(self, changes: np.ndarray) -> None: ...
+
+    def add(self, rows: np.ndarray) -> None:
+        self.apply(rows)
+
+    def remove(self, rows: np.ndarray) -> None:
+        self.apply(~rows)
+
+
+class Uniform(Batched):
     """The readable rows, packed at the front of an array so that a draw is one lookup."""
 
     ROW_BYTES = 8
@@ -29,10 +42,9 @@ class Uniform:
     def apply(self, changes: np.ndarray) -> None:
         self._count = _change_members(self._members, self._place, self._count, changes)
 
-    def draw(self, uniforms: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
-        """A row for each number in [0, 1), and its importance weight."""
-        rows, weights = np.empty(len(uniforms), np.int64), np.empty(len(uniforms), np.float32)
-        _pick(self._members, self._count, uniforms, rows, weights)
+    def sample(self, size: int, step: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        rows, weights = np.empty(size, np.int64), np.empty(size, np.float32)
+        _pick(self._members, self._count, rng.random(size), rows, weights)
         return rows, weights
 
     def state_dict(self) -> dict[str, Any]:
@@ -45,7 +57,7 @@ class Uniform:
         self._place[members] = np.arange(1, self._count + 1)
 
 
-class Prioritized:
+class Prioritized(Batched):
     """Rows drawn in proportion to p = (|δ| + ε)^α, from a sum tree (Schaul et al., 2016).
 
     A parent is always recomputed from its children, so the tree never drifts and is a function of its leaves.
@@ -66,11 +78,11 @@ class Prioritized:
     def apply(self, changes: np.ndarray) -> None:
         self._count += _change_leaves(self.tree, self._largest, changes)
 
-    def draw(self, uniforms: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
+    def sample(self, size: int, step: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         config = self._config
         progress = min(1.0, step / config.beta_steps) if config.beta_steps else 0.0
-        rows, weights = np.empty(len(uniforms), np.int64), np.empty(len(uniforms), np.float32)
-        _descend(self.tree, uniforms, config.beta + (1 - config.beta) * progress, rows, weights)
+        rows, weights = np.empty(size, np.int64), np.empty(size, np.float32)
+        _descend(self.tree, rng.random(size), config.beta + (1 - config.beta) * progress, rows, weights)
         return rows, weights
 
     def update(self, rows: np.ndarray, errors: np.ndarray) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 from dqn_runner.envs.spec import Observations, Spec
 from dqn_runner.envs.timesteps import BEGAN, ENDED, MOVED, TERMINAL, TimeSteps
 from dqn_runner.replay.columns import Column, Compressed, Dense, Sparse
-from dqn_runner.replay.windows import LAST, NO_BOOTSTRAP, RANDOM, stack_rows
+from dqn_runner.replay.windows import DEMO, LAST, NO_BOOTSTRAP, RANDOM, stack_rows
 from dqn_runner.system.compiling import exact_kernel
 
 STEP_BYTES = 13  # action, reward, flags and age
@@ -45,6 +45,11 @@ class Store:
         self.notes[name] = Sparse(self.num_envs * self.size, shape, dtype)
         return self.notes[name]
 
+    def add_column(self, name: str, shape: tuple[int, ...], dtype: str) -> np.ndarray:
+        """For something that is known about every step."""
+        self._steps[name] = Dense(self.num_envs * self.size, shape, dtype)
+        return self._steps[name].values
+
     def row(self, env: Any, count: Any) -> Any:
         return env * self.size + count % self.size
 
@@ -58,9 +63,12 @@ class Store:
         """The counts that an env's ring holds, oldest first."""
         return np.arange(max(0, self.written[env] - self.size), self.written[env])
 
-    def arguments(self, steps: TimeSteps, random: np.ndarray | None = None) -> tuple[np.ndarray, ...]:
+    def arguments(
+        self, steps: TimeSteps, random: np.ndarray | None = None, demo: bool = False
+    ) -> tuple[np.ndarray, ...]:
         """For `extend`, which keeps a step's numbers. No earlier step's return runs through a `random` action."""
-        step = steps.events, steps.actions, steps.rewards, np.zeros(self.num_envs, bool) if random is None else random
+        random = np.zeros(self.num_envs, bool) if random is None else random
+        step = steps.events, steps.actions, steps.rewards, random, np.array([DEMO * demo], np.uint8)
         return *step, self.action, self.reward, self.flags, self.age, self.written, self.reward_range, self._touched
 
     def writers(self, steps: TimeSteps) -> list[Callable[[], None]]:
@@ -105,7 +113,8 @@ class Store:
         """Put a segment back. Segments must come oldest first."""
         rows = self.rows_between(segment["first"], segment["stop"])
         for name, column in self._columns().items():
-            column.restore(rows, segment["columns"][name])
+            if name in segment["columns"]:  # version 1 had no extras
+                column.restore(rows, segment["columns"][name])
         self.written[:] = segment["stop"]
 
     def rows_between(self, first: Any, stop: Any) -> np.ndarray:
@@ -125,6 +134,7 @@ def extend(
     actions: np.ndarray,
     rewards: np.ndarray,
     random: np.ndarray,
+    marks: np.ndarray,
     action: np.ndarray,
     reward: np.ndarray,
     flags: np.ndarray,
@@ -139,7 +149,7 @@ def extend(
         row = env * size + (written[env] - 1) % size
         if event & MOVED:
             action[row], reward[row] = actions[env], rewards[env]
-            flags[row] = (NO_BOOTSTRAP if event & TERMINAL else 0) | (RANDOM if random[env] else 0)
+            flags[row] = (NO_BOOTSTRAP if event & TERMINAL else 0) | (RANDOM if random[env] else 0) | marks[0]
             reward_range[0], reward_range[1] = min(reward_range[0], rewards[env]), max(reward_range[1], rewards[env])
             left, row = row, env * size + written[env] % size
             flags[row], age[row] = 0, age[left] + 1

@@ -10,6 +10,7 @@ from dqn_runner.system.compiling import exact_kernel
 NO_BOOTSTRAP = 1  # the step that leaves it is terminal
 LAST = 2  # it is an episode's last frame: no step leaves it
 RANDOM = 4  # with `buffer.cut` alone: its action was not the policy's, so no earlier step's return runs through it
+DEMO = 8  # it was preloaded
 
 
 class Windows(NamedTuple):

@@ -168,7 +168,7 @@ def check(config: Config) -> list[str]:
 def typing_warnings(config: Config, overrides: Sequence[Override]) -> list[str]:
     """About typed keys that this config never reads, and arguments that get a value which nobody typed for them."""
     keys = typed_keys(overrides)
-    if _is_plain(config.agent):
+    if _is_plain(config.agent) and not (config.optimizer.target or config.exploration.target):
         return idle_warnings(config, keys, [(("eval.deterministic",), "without agent=a2c")])
 
     from dqn_runner.learning.checks import idle_rules

@@ -39,3 +39,7 @@ def cannot_build(key: str, target: str, error: Exception, arguments: str) -> Inp
 def class_name(instance: object) -> str:
     """As a `_target_` would name its class."""
     return f"{type(instance).__module__}.{type(instance).__qualname__}"
+
+
+def is_users(part: object) -> bool:
+    return not class_name(part).startswith(("dqn_runner.", "torch."))

@@ -22,7 +22,7 @@ def preload(config: Config, spec: Spec, replay: Replay) -> str:
     source, store = str(config.buffer.preload), replay.store
     found = steps = episodes = 0
     strays, arrays = [], TimeSteps(spec, store.num_envs)
-    record = replay.recorder(arrays, np.ones(store.num_envs, bool))  # to `buffer.cut`, no action here is the policy's
+    record = replay.recorder(arrays, np.ones(store.num_envs, bool), demo=True)  # no action here is the policy's
     for trace in read_traces(source):
         if not _CORE & trace.arrays.keys() and Path(source).is_dir():
             strays.append(Path(trace.origin).name)
@@ -41,6 +41,8 @@ def preload(config: Config, spec: Spec, replay: Replay) -> str:
     notes = [f"Preloaded {steps:,} steps in {episodes:,} episode(s) from {source}."]
     if config.env.train_wrappers:
         notes.append("Their rewards are used as recorded, without env.train_wrappers.")
+    if config.env.keep_info:
+        notes.append("A trace has no info, so their values for env.keep_info are 0.")
     if found > steps:
         notes.append(f"Left out {found - steps:,} last step(s) whose next observation is missing.")
     if strays:

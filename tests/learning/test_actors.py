@@ -44,7 +44,7 @@ def test_cvar_draws_a_level_for_each_episode(build):
     trainer = build("agent=cvar env.id=envs_for_tests:Counter-v0 agent.train_every=0")
     levels = []
     for step in range(1, 601):
-        levels.append(trainer.collector.actor.risk_levels[0])
+        levels.append(trainer.collector.actor.contexts[0])
         advance(trainer, step)
     levels = np.reshape(levels, (200, 3))
     assert (levels == levels[:, :1]).all()
@@ -98,7 +98,7 @@ def test_parameter_noise_grows_only_while_the_divergence_is_below_the_threshold(
 def test_each_env_of_a_ladder_keeps_its_own_epsilon(build):
     trainer = build("exploration=ladder num_envs=8")
     actor, expected = trainer.collector.actor, 0.4 ** np.arange(1, 9)
-    assert actor.epsilon(0) == pytest.approx(expected)
+    assert actor.explorer.epsilon(0) == pytest.approx(expected)
     assert actor.epsilon(10**9)[-1] == pytest.approx(0.00065536)
     counts = np.zeros(8)
     for _ in range(5000):
@@ -112,4 +112,4 @@ def test_one_ladder_runs_through_all_workers():
     config = compose("exploration=ladder num_envs=2 distributed=sync distributed.workers=4")
     with ExitStack() as cleanup:
         loop = build_loop(config, 0, build_pool(config, 0, cleanup), CPU, cleanup, worker=1)
-    assert loop.collector.actor.epsilon(0) == pytest.approx([0.4**3, 0.4**4])
+    assert loop.collector.actor.explorer.epsilon(0) == pytest.approx([0.4**3, 0.4**4])

@@ -3,6 +3,7 @@
 import itertools
 import zlib
 from collections import Counter
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -192,7 +193,9 @@ class World:
             assert held == pytest.approx(expected, rel=1e-5)
             assert sampler.tree[1] == pytest.approx(sum(expected.values()), rel=1e-5)
         elif count:
-            assert sorted(sampler.draw((np.arange(count) + 0.5) / count, 0)[0]) == sorted(expected)
+            assert sorted(
+                sampler.sample(count, 0, Mock(random=lambda size: (np.arange(size) + 0.5) / size))[0]
+            ) == sorted(expected)
 
     def reading(self, episode, start, seen):
         """The rewards, the ends and the changed fields under the goal that the replay chose, which must be fair."""

@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 from replay_tools import frame, make_replay, move, play
@@ -21,7 +23,7 @@ def test_extreme_priorities_in_a_part_full_tree():
     for _ in range(300):
         sampler.update(rng.choice(filled[:40], 64), (10 ** rng.uniform(-6, 6, 64)).astype(np.float32))
         for uniforms in (rng.random(32), np.zeros(32), np.full(32, np.nextafter(1, 0))):
-            rows, weights = sampler.draw(uniforms, 0)
+            rows, weights = sampler.sample(len(uniforms), 0, Mock(**{"random.return_value": uniforms}))
             assert np.isin(rows, filled).all()
             assert 0 < weights.min() <= weights.max() == 1
         assert sampler.tree[1] == pytest.approx(sampler.priorities.sum(), rel=1e-14)

@@ -34,6 +34,8 @@ WHOLE_BATCHES = [
     "agent=pqn num_envs=4 buffer.n_step=4 agent.epochs=2 agent.squash=true",
     f"{SCREENS} buffer=learned_her network.text=ngrams overlap=false",
     "agent._target_=graph_parts.Pure network._target_=graph_parts.Dropping buffer=prioritized",
+    f"{GOALS} agent._target_=own_parts.Foreseeing buffer=[her,nstep] agent.target_clock=updates agent.target_every=3",
+    "exploration._target_=own_parts.Counting buffer.sampler._target_=own_parts.Ranked",
 ]
 PADDED = [
     f"{SCREENS} agent=qr buffer=[her,recurrent,prioritized] {SEQUENCES}",

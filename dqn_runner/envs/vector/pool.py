@@ -16,9 +16,9 @@ from dqn_runner.envs.describe import describe
 from dqn_runner.envs.layers import Layers
 from dqn_runner.envs.make import TRAIN_WRAPPERS_CHANGE, Recipe
 from dqn_runner.envs.recorded import CHECK_EVERY, CHECK_FIRST
-from dqn_runner.envs.scores import Scores
+from dqn_runner.envs.scores import Scores, kept_numbers
 from dqn_runner.envs.spec import Episode, Frame
-from dqn_runner.envs.timesteps import BEGAN, ENDED, TimeSteps, fill_stacks, push_frames
+from dqn_runner.envs.timesteps import BEGAN, ENDED, MOVED, TimeSteps, fill_stacks, push_frames
 from dqn_runner.envs.vector.books import Books
 from dqn_runner.envs.vector.codec import BatchCodec
 from dqn_runner.envs.vector.driver import Driver, Info, as_arrays, final_info_of, final_obs_of, info_of
@@ -148,6 +148,8 @@ class VectorPool(Pool):
 
         # With `SameStep`, an env that has ended shows its next episode, which needs a mask like any other.
         same_step = driver.mode is AutoresetMode.SAME_STEP
+        if self._cfg.keep_info and self._recipe.training:
+            self._keep_info(as_arrays(info), same_step)
         frames = self._batches.encode(obs, info, books.resetting if same_step else books.ended)
         push_frames(steps.obs, frames)
         if self._turns <= CHECK_FIRST or self._turns % CHECK_EVERY == 0:
@@ -162,6 +164,11 @@ class VectorPool(Pool):
                     steps.obs[name][ended, -1] = first
         if books.any_began:
             fill_stacks(steps.obs, books.began)
+
+    def _keep_info(self, info: Info, same_step: bool) -> None:
+        for env in (self.steps.events & MOVED).nonzero()[0].tolist():
+            own = final_info_of(info, env) if same_step and self._books.ended[env] else info_of(info, env)
+            self.steps.info[env] = kept_numbers(own, self._cfg.keep_info)
 
     def _heard(self, listener: _Listener | None, outer: np.ndarray) -> np.ndarray:
         return outer if listener is None else self._driver.column("reward", listener.rewards, float)

@@ -1,0 +1,55 @@
+"""The built-in exploration rules."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dqn_runner.base.explorer import Explorer
+from dqn_runner.learning.values import greedy, random_actions
+
+
+class Greedy(Explorer):
+    """For a network that explores by itself."""
+
+    def act(self, q_values: np.ndarray, mask: np.ndarray | None, step: int, rng: np.random.Generator) -> np.ndarray:
+        return greedy(q_values, mask)
+
+
+class Softmax(Explorer):
+    """Draws from the softmax of the values, by the Gumbel-max trick."""
+
+    def act(self, q_values: np.ndarray, mask: np.ndarray | None, step: int, rng: np.random.Generator) -> np.ndarray:
+        return greedy(q_values + rng.gumbel(size=q_values.shape), mask)
+
+
+class EpsilonGreedy(Explorer):
+    def __init__(self, epsilon: Callable[[int], Any]) -> None:
+        """`epsilon` gives one for all envs, or one for each."""
+        self.epsilon = epsilon
+
+    def act(self, q_values: np.ndarray, mask: np.ndarray | None, step: int, rng: np.random.Generator) -> np.ndarray:
+        random = np.zeros(len(q_values), bool)
+        self.draw(random, step, rng)
+        return self.randomised(greedy(q_values, mask), random, q_values.shape[1], mask, rng)
+
+    def draw(self, random: np.ndarray, step: int, rng: np.random.Generator) -> int:
+        """Mark the envs that act at random, and count them. An actor asks first, so as to skip the network."""
+        if len(random) == 1:  # far quicker than an array of one
+            random[0] = exploring = bool(rng.random() < self.epsilon(step))
+            return exploring
+        return int(np.count_nonzero(np.less(rng.random(len(random)), self.epsilon(step), out=random)))
+
+    @staticmethod
+    def randomised(
+        actions: np.ndarray, random: np.ndarray, num_actions: int, mask: np.ndarray | None, rng: np.random.Generator
+    ) -> np.ndarray:
+        rows = random.nonzero()[0]
+        actions[rows] = random_actions(rng.random(len(rows)), num_actions, None if mask is None else mask[rows])
+        return actions
+
+    def metrics(self, step: int) -> dict[str, float]:
+        return {"epsilon": float(np.mean(self.epsilon(step)))}
+
+    def state_dict(self) -> None:
+        """The schedule is a function of the step."""
