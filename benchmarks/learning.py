@@ -21,6 +21,7 @@ from benchmarks.hardware import hardware
 from benchmarks.records import Record, keep, read_records
 from benchmarks.results_page import write_page
 from dqn_runner import train
+from dqn_runner.config.resume import differences
 from dqn_runner.run.configure import compose
 from dqn_runner.storage.folder import RunFolder
 
@@ -29,7 +30,7 @@ def run_and_measure(job: tuple[str, Row, int]) -> Record:
     table_name, row, seed = job
     folder = RunFolder(FOLDER / row.name / str(seed))
     overrides = [*row.overrides.split(), f"seed={seed}"]
-    if folder.exists() and folder.read_config() != compose(overrides):
+    if folder.exists() and any(differences(folder.read_config(), compose(overrides))):
         shutil.rmtree(folder.path)
     timed = folder.path.with_suffix(".seconds")
     if folder.exists():

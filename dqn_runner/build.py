@@ -13,7 +13,7 @@ from torch import nn
 
 from dqn_runner.agents.dqn import DQN
 from dqn_runner.backends import Backend
-from dqn_runner.base.agent import Agent, declared, defined_in
+from dqn_runner.base.agent import Agent, defined_in
 from dqn_runner.base.explorer import Explorer
 from dqn_runner.base.sampler import Sampler
 from dqn_runner.base.stream import Stream
@@ -40,6 +40,7 @@ from dqn_runner.learning.methods import make_agent
 from dqn_runner.learning.mistakes import check_values, naming_own_classes
 from dqn_runner.learning.overlap import OverlappedLearner
 from dqn_runner.learning.parts import build_own
+from dqn_runner.learning.resolve import resolve
 from dqn_runner.learning.schedules import epsilon_schedule, ladder
 from dqn_runner.learning.statistics import InputStatistics
 from dqn_runner.learning.units import Units
@@ -83,6 +84,7 @@ def build_loop(
     """`initialize` may replace the network's first weights, before anything copies them."""
     seed_globals(derive_seed(seed, "network"))
     agent = make_agent(config.agent)
+    config = resolve(config, pool.spec, agent)
     network = build_network(config, pool.spec, agent, device)
     _try_out(agent, network, pool.spec)
     backend = Backend.choose(config, pool.spec, agent, network)
@@ -142,7 +144,7 @@ def overlaps(config: Config, spec: Spec, agent: Agent, device: torch.device) -> 
 def _can_run_beside(config: Config, backend: Backend) -> bool:
     """Whether the two threads would share nothing. Users' code on both sides might, if only a global random stream."""
     agent, env = backend.agent, config.env
-    shared = config.network.standardises and any(field.kind == "vector" for field in backend.spec.fields)
+    shared = config.network.normalize is True
     acts_as_built_in = backend.has_whole_network and readout(agent) and defined_in(agent, "draw_attitude") is Agent
     plays_as_built_in = acts_as_built_in and is_atari(env) and not (env.wrappers or env.train_wrappers)
     plays_as_built_in = plays_as_built_in and not (config.exploration.target or config.buffer.sampler.target)
@@ -154,10 +156,7 @@ def _can_run_beside(config: Config, backend: Backend) -> bool:
 
 
 def build_network(config: Config, spec: Spec, agent: Agent, device: torch.device = CPU) -> Network:
-    exploration = config.exploration
-    core = config.network.core or ("lstm" if config.buffer.recurrent else None)
-    dueling = declared(agent, "dueling") if config.network.dueling == "auto" else config.network.dueling
-    settings = config.network.model_copy(update={"core": core, "dueling": dueling})
+    exploration, settings = config.exploration, resolve(config, spec, agent).network
     noisy = partial(NoisyLinear, sigma=exploration.sigma, stream=Stream())
     linear: Linear = noisy if exploration.name == "noisy" else nn.Linear
     encoder = (
@@ -180,7 +179,7 @@ def build_network(config: Config, spec: Spec, agent: Agent, device: torch.device
 
 
 def _scaling(settings: NetworkConfig) -> Scaling:
-    return "normalize" if settings.standardises else settings.rescale
+    return "normalize" if settings.normalize else settings.rescale
 
 
 def _own_encoder(settings: NetworkConfig, spec: Spec) -> CustomEncoder:

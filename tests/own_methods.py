@@ -107,12 +107,6 @@ class WideValues(DQN):
         return outputs
 
 
-class Stray(DQN):
-    def __init__(self, config):
-        super().__init__(config)
-        self.predictor = nn.Linear(2, 2)
-
-
 class FailsLate(DQN):
     def loss(self, batch):
         if batch.step > 60 and "OWN_METHODS_BROKEN" in os.environ:

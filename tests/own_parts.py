@@ -70,6 +70,11 @@ class Watching(DQN):
         self.steps = state
 
 
+class Doubling(DQN):
+    def q_values(self, outputs):
+        return 2 * super().q_values(outputs)
+
+
 class Faulty(DQN):
     def __init__(self, config, fault):
         super().__init__(config)

@@ -4,59 +4,26 @@ from collections.abc import Iterator
 from typing import Any
 
 from dqn_runner.analysis.text import as_typed
+from dqn_runner.config.keys import keys_that, schema_keys, unread_keys
+from dqn_runner.config.properties import Is
 from dqn_runner.config.schema import BUFFER_OPTIONS
 from dqn_runner.errors import printable
 
 GROUPS = ("preset", "agent", "buffer", "network", "optimizer", "exploration", "distributed", "env")
 """Config groups, with those that bring others along first."""
 
-_NO_EFFECT = {
-    "format_version",
-    "name",
-    "tags",
-    "own_keys",
-    "tracker",
-    "env.given",
-    "seed",
-    "run_dir",
-    "resume",
-    "objective",
-    "env.id",  # the task, with the next two
-    "env.kwargs",
-    "env.reset_options",
-    "env.log_info",
-    "env.episodic",
-    "env.check_bounds",
-    "distributed.address",
-}
-_SPEED_ONLY = {
-    *("device", "threads", "compile", "deterministic"),
-    *("log_every", "checkpoint", "env.parallel", "eval.video", "buffer.device"),
-}
-_READ_ONLY_BY = {
-    "buffer.priority": {"prioritized"},
-    "buffer.hindsight": {"her", "learned_her"},
-    "buffer.describer": {"learned_her"},
-    "buffer.sequence": {"recurrent"},
-}
-# What a config from before these keys means by leaving them out:
+_TASK_AND_SEED = ("env.id", "env.kwargs", "env.reset_options", "seed")
+# What a config means by leaving out a key that came after it. The others belong to options, and come with those.
 _ADDED = {
-    **dict.fromkeys(("callbacks", "env.train_wrappers", "env.keep_info"), "[]"),
-    **{f"{section}._target_": "null" for section in ("optimizer", "exploration", "buffer.sampler")},
-    **dict.fromkeys(
-        ("env.legacy", "env.vectorized", "network.normalize", "network.scale_values", "buffer.cut"), "false"
-    ),
-    **{"network.text": "gru", "exploration.fraction": "null", "exploration.finite_steps": "null"},
-    **{
-        "env.actions": "null",
-        "env.action_bins": "0",
-        "env.read_as": "auto",
-        "buffer.device": "auto",
-        "overlap": "auto",
-        "agent.target_clock": "steps",
-        "env.float64": "true",
-    },
+    key: as_typed(schema_keys()[key].get_default(call_default_factory=True))
+    for key in (
+        *("callbacks", "overlap", "agent.target_clock", "buffer.cut", "buffer.device", "buffer.sampler._target_"),
+        *(f"env.{key}" for key in ("train_wrappers", "keep_info", "legacy", "vectorized", "actions", "action_bins")),
+        *("env.read_as", "env.float64", "network.normalize", "network.scale_values", "network.text"),
+        *("optimizer._target_", "exploration._target_", "exploration.fraction", "exploration.finite_steps"),
+    )
 }
+_UNSETTLED = {"network.core": "null"}
 _CHOICE_KEYS = {f"{group}.name": group for group in GROUPS}
 
 
@@ -69,17 +36,19 @@ def setting_values(config: dict[str, Any], *, timing: bool) -> dict[str, str]:
     options = [option for option in BUFFER_OPTIONS if isinstance(buffer, dict) and buffer.get(option)]
     own = config.get("own_keys")
     ignored = (
-        _NO_EFFECT
+        {*keys_that(Is.LABEL), *_TASK_AND_SEED}
         | {*map(str, own if isinstance(own, list) else ())}
         | {f"buffer.{option}" for option in BUFFER_OPTIONS}
     )
-    ignored |= {section for section, readers in _READ_ONLY_BY.items() if readers.isdisjoint(options)}
+    ignored |= {key for key, _ in unread_keys(options)}
     if not timing:
-        ignored |= _SPEED_ONLY
+        ignored |= set(keys_that(Is.SPEED))
         if config.get("stop_at_return") is None:
             ignored.add("eval.every")
     values = {_CHOICE_KEYS.get(key, key): as_typed(value) for key, value in _leaves(config, "", ignored)}
-    values = _ADDED | values
+    settled = config["settled"] if isinstance(config.get("settled"), dict) else {}
+    asked = {key: _UNSETTLED.get(key, "auto") for key, value in settled.items() if values.get(key) == as_typed(value)}
+    values = _ADDED | values | asked  # one `auto` is one setting, whatever it came to on each task
     values["buffer"] = as_typed(options) if len(options) > 1 else next(iter(options), "uniform")
     return values
 

@@ -9,7 +9,7 @@ from typing import NoReturn
 from omegaconf import OmegaConf
 
 from dqn_runner import api
-from dqn_runner.cli.application import known_early, run_hydra, task_in_a_sweep, tidy_on_refusal
+from dqn_runner.cli.application import known_early, run_as_job, run_hydra, task_in_a_sweep, tidy_on_refusal
 from dqn_runner.cli.guard import guarded
 from dqn_runner.config import limits
 from dqn_runner.config.builtin import known_keys
@@ -101,9 +101,9 @@ def _train(library: Library, overrides: Sequence[Override], resume: Path | None)
     if selection.data["hydra"]["job"]["chdir"]:
         config = with_absolute_paths(config)
     importlib.import_module("dqn_runner.run.session")  # a Ctrl-C in these seconds should find no folder made
-    with tidy_on_refusal(folder.path, selection), known_early(selection):
-        arguments = [*selection.arguments, _literal("hydra.run.dir", folder.path), "hydra.mode=RUN"]
-        return run_hydra(library, arguments, lambda _: api.start(config, overrides).get(config.objective))
+    with tidy_on_refusal(folder.path, selection):
+        run_as_job(library, selection, config, folder.path, lambda: api.start(config, overrides).get(config.objective))
+    return 0
 
 
 def _sweep(library: Library, texts: Sequence[str]) -> int:
@@ -119,7 +119,7 @@ def _sweep(library: Library, texts: Sequence[str]) -> int:
     with (
         cautions_to(warn),
         tidy_on_refusal(planned.folder, first),
-        known_early(first),
+        known_early(first.data),
         plugins.sweeping(planned) as sweep,
     ):
         run_hydra(library, arguments, task_in_a_sweep)

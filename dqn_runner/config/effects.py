@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from dqn_runner.config import builtin
-from dqn_runner.config.keys import within
+from dqn_runner.config.keys import unread_keys, within
 from dqn_runner.config.schema import Config, EnvConfig
 
 Rule = tuple[tuple[str, ...], str]
@@ -49,14 +49,8 @@ def _idle(config: Config) -> Iterator[Rule]:
         yield ("network.rescale",), "with network.normalize=true"
     if not config.tracker.options:
         yield ("tracker.project", "tracker.group"), "without tracker=wandb or tracker=mlflow"
-    if not buffer.prioritized:
-        yield ("buffer.priority",), "without buffer=prioritized"
-    if not (buffer.her or buffer.learned_her):
-        yield ("buffer.hindsight",), "without buffer=her or buffer=learned_her"
-    if not buffer.learned_her:
-        yield ("buffer.describer",), "without buffer=learned_her"
-    if not buffer.recurrent:
-        yield ("buffer.sequence", "buffer.priority.eta", "network.core_size"), "without buffer=recurrent"
+    for key, readers in unread_keys(buffer.options):
+        yield (key,), f"without {' or '.join(f'buffer={option}' for option in readers)}"
     if config.optimizer.schedule.name == "constant":
         keys = tuple(f"optimizer.schedule.{key}" for key in ("hold", "steps", "final"))
         yield keys, "while optimizer.schedule.name=constant"

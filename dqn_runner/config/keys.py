@@ -1,11 +1,13 @@
 """Dotted keys: those in a nested mapping, and those that the schema knows."""
 
 import functools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from pydantic import BaseModel
+from pydantic.fields import FieldInfo
 
+from dqn_runner.config.properties import Is, ReadBy
 from dqn_runner.config.schema import Config
 from dqn_runner.errors import did_you_mean
 
@@ -42,17 +44,29 @@ def within(key: str, *sections: str) -> bool:
 
 
 @functools.cache
-def schema_keys() -> tuple[str, ...]:
+def schema_keys() -> dict[str, FieldInfo]:
     """Every key and section of the config."""
-    return tuple(_fields(Config, ""))
+    return dict(_fields(Config, ""))
 
 
-def _fields(model: type[BaseModel], prefix: str) -> Iterator[str]:
+def _fields(model: type[BaseModel], prefix: str) -> Iterator[tuple[str, FieldInfo]]:
     for name, field in model.model_fields.items():
-        key = prefix + (field.alias or name)
-        yield key
+        yield (key := prefix + (field.alias or name)), field
         if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
             yield from _fields(field.annotation, f"{key}.")
+
+
+@functools.cache
+def keys_that(quality: Is) -> tuple[str, ...]:
+    return tuple(key for key, field in schema_keys().items() if quality in field.metadata)
+
+
+def unread_keys(buffer_options: Collection[str]) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Each with the options that would read it."""
+    readers = (
+        (key, each) for key, field in schema_keys().items() for each in field.metadata if isinstance(each, ReadBy)
+    )
+    return ((key, each.options) for key, each in readers if not set(each.options) & set(buffer_options))
 
 
 def nearest_key(key: str, known: Iterable[str]) -> str:

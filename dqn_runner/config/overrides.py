@@ -13,14 +13,13 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
 from dqn_runner.config import limits
-from dqn_runner.config.keys import within
+from dqn_runner.config.keys import keys_that, within
+from dqn_runner.config.properties import Is
 from dqn_runner.errors import InputError
 
 FOLDER_KEYS = ("run_dir", "resume", "hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir")
-TEXT_KEYS: tuple[str, ...] = (*FOLDER_KEYS, "init_from", "buffer.preload", "env.id", "name", "hydra.sweeper.storage")
-TEXT_KEYS += ("tracker.uri", "tracker.project", "tracker.group", "tracker.entity", "hydra.sweeper.study_name")
+TEXT_KEYS = (*keys_that(Is.TEXT), *FOLDER_KEYS, "hydra.sweeper.storage", "hydra.sweeper.study_name")
 TEXT_KEYS += tuple(f"hydra.launcher.{key}" for key in ("partition", "qos", "account", "comment", "constraint"))
-"""Keys whose values are taken as typed, so that no path needs a second layer of quotes."""
 
 _TEXT_LISTS = ("tags", "env.log_info", "env.keep_info")
 _BARE_ITEM = re.compile(r"""'[^']*'|"[^"]*"|(?<=[\[,])\s*([\w.+-]+)\s*(?=[,\]])""")

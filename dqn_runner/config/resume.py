@@ -1,39 +1,20 @@
 """The config of a resumed run: the saved one, plus those typed changes that leave its saved state meaningful."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from dqn_runner.config.compose import added_keys, apply
 from dqn_runner.config.effects import follows_epsilon_keys
-from dqn_runner.config.keys import GROUPS, flatten, within
+from dqn_runner.config.keys import GROUPS, flatten, keys_that, within
 from dqn_runner.config.library import Library, option_names
 from dqn_runner.config.overrides import Override, is_hydras, is_sweep_setting
+from dqn_runner.config.properties import Is
 from dqn_runner.config.schema import TRACKERS, Config
 from dqn_runner.config.validation import declare_own_keys, validate
 from dqn_runner.errors import InputError, as_argument
 
-CHANGEABLE = (
-    *("total_steps", "stop_at_return", "objective", "log_every", "eval", "checkpoint", "run_dir", "resume"),
-    *("device", "threads", "compile", "amp", "deterministic", "env.parallel", "env.log_info", "distributed.address"),
-    *("overlap", "env.episodic", "env.check_bounds", "name", "tags", "own_keys", "tracker"),
-    *("optimizer.lr", "optimizer.weight_decay", "optimizer.schedule", "optimizer.eps", "optimizer.betas"),
-    *("optimizer.decay", "exploration.start", "exploration.end", "exploration.steps", "exploration.points"),
-    *("exploration.finite_steps", "exploration.spread", "buffer.device"),
-    *("exploration.adapt_every", "agent.batch_size", "agent.learning_starts", "agent.train_every", "agent.updates"),
-    *(
-        "agent.gamma",
-        "agent.target_every",
-        "agent.target_clock",
-        "agent.target_tau",
-        "agent.double",
-        "agent.loss",
-        "agent.max_grad_norm",
-    ),
-    *("agent.kappa", "agent.alpha", "agent.entropy", "agent.value_weight", "callbacks"),
-    *("buffer.priority.beta", "buffer.priority.beta_steps", "buffer.hindsight.strategy", "buffer.hindsight.k"),
-    *("buffer.describer.every", "buffer.describer.updates", "buffer.describer.accuracy"),
-)
-"""Any other key, unless its agent says otherwise, fixes the shape or the meaning of something in a checkpoint."""
+_AGENTS_KEYS = ("agent.kappa", "agent.alpha", "agent.entropy", "agent.value_weight")  # of any agent that has them
 
 
 def amend(saved: Config, overrides: Sequence[Override], first_typed: Sequence[str], folder: Path) -> Config:
@@ -72,11 +53,22 @@ def check_changes(saved: Config, config: Config, folder: Path, adjustable: Seque
 
     `adjustable` has the agent's own keys that may change.
     """
-    before, after = (flatten(each.plain()) for each in (saved, config))
     adjustable = [*adjustable, *(key for key in config.own_keys if key not in saved.own_keys)]
+    for key, before, after in differences(saved, config):
+        if not within(key, *keys_that(Is.RESUMABLE), *_AGENTS_KEYS, *adjustable):
+            raise _refusal(key, before, after, folder)
+
+
+def differences(saved: Config, config: Config) -> Iterator[tuple[str, Any, Any]]:
+    """Each key with its two values. An `auto` is no different from what a run has settled it to."""
+    before, after = (flatten(each.plain(exclude={"settled"})) for each in (saved, config))
     for key in {**before, **after}:
-        if before.get(key) != after.get(key) and not within(key, *CHANGEABLE, *adjustable):
-            raise _refusal(key, before.get(key), after.get(key), folder)
+        then, now = before.get(key), after.get(key)
+        pairs = (then, now, config.settled), (now, then, saved.settled)
+        if then != now and not any(
+            a in ("auto", "v1", None) and (key, b) in settled.items() for a, b, settled in pairs
+        ):
+            yield key, then, now
 
 
 def _refusal(key: str, before: object, after: object, folder: Path) -> InputError:

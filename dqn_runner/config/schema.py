@@ -1,6 +1,6 @@
 """The typed config. Defaults and the meaning of each key are in `conf/`.
 
-A field has a default here only if some options' files leave it out.
+A field has a default here only if some options' files, or older runs' configs, leave it out.
 """
 
 from typing import Annotated, Any, Literal
@@ -10,9 +10,11 @@ from pydantic_core import to_jsonable_python
 
 from dqn_runner.config import limits
 from dqn_runner.config.merging import merge_into
+from dqn_runner.config.properties import Is, ReadBy
 from dqn_runner.config.secrets import Secret, escaped, map_texts
 
 FORMAT_VERSION = 2
+RESUMABLE, LABEL, SPEED, TRAINING, TEXT, PATH = Is
 
 
 def _not_a_flag(value: Any) -> Any:
@@ -73,73 +75,67 @@ class Pluggable(Section):
 
 
 class EnvConfig(Section):
-    name: str
-    id: str
+    name: Annotated[str, TRAINING]
+    id: Annotated[str, TEXT]
     kwargs: dict[str, Any]
     wrappers: list[Pluggable]
-    frame_stack: Depth
+    frame_stack: Annotated[Depth, TRAINING]
     max_episode_steps: Count | None
     action_mask: bool | Literal["axes", "combinations"]
-    parallel: bool
-    log_info: list[str]
+    parallel: Annotated[bool, RESUMABLE, SPEED, TRAINING]
+    log_info: Annotated[list[str], RESUMABLE, LABEL]
     max_words: Annotated[PositiveCount, Field(le=limits.WORDS)]
-    clip_rewards: bool
+    clip_rewards: Annotated[bool, TRAINING]
     sticky: Share = 0.25
     noop_max: Count = 30
-    life_loss: bool = False
+    life_loss: Annotated[bool, TRAINING] = False
     reset_options: dict[str, Any] = Field(default_factory=dict)
-    keep_info: list[str] = Field(default_factory=list)
-    train_wrappers: list[Pluggable] = Field(default_factory=list)
+    keep_info: Annotated[list[str], TRAINING] = Field(default_factory=list)
+    train_wrappers: Annotated[list[Pluggable], TRAINING] = Field(default_factory=list)
     actions: Annotated[list[Any], Field(min_length=1, max_length=limits.ACTIONS)] | None = None
     action_bins: Annotated[Count, Field(le=limits.ACTIONS)] = 0
-    given: bool = False
+    given: Annotated[bool, LABEL, TRAINING] = False
     vectorized: bool = False
     legacy: bool = False
-    episodic: bool = False
-    # A config that lacks these was saved by version 1, and goes on as it began.
-    read_as: Reading | Literal["v1"] | dict[str, Reading] = "v1"
-    check_bounds: bool = False
-    float64: bool = False
+    episodic: Annotated[bool, RESUMABLE, LABEL, TRAINING] = False
+    read_as: Annotated[Reading | Literal["v1"] | dict[str, Reading], TRAINING] = "auto"
+    check_bounds: Annotated[bool, RESUMABLE, LABEL] = True
+    float64: Annotated[bool, TRAINING] = True
 
 
 class NetworkConfig(Pluggable):
     name: Literal["auto", "mlp", "nature", "small_cnn", "impala"]
     hidden: Annotated[list[Width], Field(max_length=limits.LAYERS)]
-    dueling: bool | Literal["auto"]
+    dueling: bool | Literal["auto", "v1"]
     layer_norm: bool
     rescale: bool
     core: Literal["lstm", "gru"] | None
-    core_size: Width
+    core_size: Annotated[Width, ReadBy(("recurrent",))]
     normalize: bool | Literal["auto"] = False
     scale_values: bool | Literal["auto"] = False
     text: Literal["gru", "ngrams"] = "gru"
 
-    @property
-    def standardises(self) -> bool:
-        """`auto` stands aside for `rescale`, and leaves a user's encoder the numbers that it was written for."""
-        return not (self.rescale or self.target) if self.normalize == "auto" else self.normalize
-
 
 class PriorityConfig(Section):
     alpha: NonNegative
-    beta: Share
-    beta_steps: Count
+    beta: Annotated[Share, RESUMABLE]
+    beta_steps: Annotated[Count, RESUMABLE]
     epsilon: Positive
-    eta: Share
+    eta: Annotated[Share, ReadBy(("recurrent",))]
 
 
 class HindsightConfig(Section):
-    strategy: Literal["final", "future", "episode"]
-    k: NonNegative
+    strategy: Annotated[Literal["final", "future", "episode"], RESUMABLE]
+    k: Annotated[NonNegative, RESUMABLE]
     ends_on_success: bool | Literal["auto"]
 
 
 class DescriberConfig(Section):
     frames: Depth
-    every: PositiveCount
-    updates: PositiveCount
+    every: Annotated[PositiveCount, RESUMABLE]
+    updates: Annotated[PositiveCount, RESUMABLE]
     lr: Positive
-    accuracy: Share
+    accuracy: Annotated[Share, RESUMABLE]
     capacity: Annotated[int, Field(ge=50, le=limits.BATCH)]
 
 
@@ -152,14 +148,14 @@ class SequenceConfig(Section):
 class BufferConfig(Section):
     capacity: PositiveCount
     n_step: Span
-    preload: PathText | None
-    priority: PriorityConfig
-    hindsight: HindsightConfig
-    describer: DescriberConfig
-    sequence: SequenceConfig
+    preload: Annotated[PathText | None, TEXT, PATH]
+    priority: Annotated[PriorityConfig, ReadBy(("prioritized",))]
+    hindsight: Annotated[HindsightConfig, ReadBy(("her", "learned_her"))]
+    describer: Annotated[DescriberConfig, ReadBy(("learned_her",))]
+    sequence: Annotated[SequenceConfig, ReadBy(("recurrent",))]
     sampler: Pluggable = Field(default_factory=lambda: Pluggable(_target_=None))
     cut: bool = False
-    device: Literal["auto", "cpu", "cuda"] = "auto"
+    device: Annotated[Literal["auto", "cpu", "cuda"], RESUMABLE, SPEED] = "auto"
     prioritized: bool = False
     nstep: bool = False
     her: bool = False
@@ -188,43 +184,43 @@ class ScheduleConfig(Section):
 
 class OptimizerConfig(Pluggable):
     name: Literal["adam", "adamw", "rmsprop", "sgd"]
-    lr: NonNegative
-    weight_decay: NonNegative = 0.0
-    schedule: ScheduleConfig
-    eps: Positive = 1e-8
-    betas: tuple[Decay, Decay] = (0.9, 0.999)
-    decay: Decay = 0.95
+    lr: Annotated[NonNegative, RESUMABLE]
+    weight_decay: Annotated[NonNegative, RESUMABLE] = 0.0
+    schedule: Annotated[ScheduleConfig, RESUMABLE]
+    eps: Annotated[Positive, RESUMABLE] = 1e-8
+    betas: Annotated[tuple[Decay, Decay], RESUMABLE] = (0.9, 0.999)
+    decay: Annotated[Decay, RESUMABLE] = 0.95
     momentum: Decay = 0.0
 
 
 class ExplorationConfig(Pluggable):
     name: Literal["linear", "piecewise", "exponential", "constant", "noisy", "param_noise", "ladder"]
-    start: Share
-    end: Share
-    steps: Count
-    finite_steps: Count | None = None
+    start: Annotated[Share, RESUMABLE]
+    end: Annotated[Share, RESUMABLE]
+    steps: Annotated[Count, RESUMABLE]
+    finite_steps: Annotated[Count | None, RESUMABLE] = None
     fraction: PositiveShare | None = None  # `validate` turns it into `steps`
-    points: list[tuple[Count, Share]] = Field(default_factory=list)
+    points: Annotated[list[tuple[Count, Share]], RESUMABLE] = Field(default_factory=list)
     sigma: Positive = 0.5
-    adapt_every: PositiveCount = 50
-    spread: NonNegative = 7.0
+    adapt_every: Annotated[PositiveCount, RESUMABLE] = 50
+    spread: Annotated[NonNegative, RESUMABLE] = 7.0
 
 
 class AgentConfig(Pluggable):
     """The keys that all agents share. An agent's class declares and checks its own; here they are `arguments`."""
 
     name: str
-    gamma: Share
-    batch_size: Annotated[PositiveCount, Field(le=limits.BATCH)]
-    learning_starts: Count
-    train_every: Count
-    updates: Updates
-    target_every: Count
-    target_clock: Literal["steps", "updates"] = "steps"
-    target_tau: PositiveShare
-    double: bool
-    loss: Literal["huber", "mse"]
-    max_grad_norm: MaxNorm
+    gamma: Annotated[Share, RESUMABLE]
+    batch_size: Annotated[PositiveCount, Field(le=limits.BATCH), RESUMABLE]
+    learning_starts: Annotated[Count, RESUMABLE]
+    train_every: Annotated[Count, RESUMABLE]
+    updates: Annotated[Updates, RESUMABLE]
+    target_every: Annotated[Count, RESUMABLE]
+    target_clock: Annotated[Literal["steps", "updates"], RESUMABLE] = "steps"
+    target_tau: Annotated[PositiveShare, RESUMABLE]
+    double: Annotated[bool, RESUMABLE]
+    loss: Annotated[Literal["huber", "mse"], RESUMABLE]
+    max_grad_norm: Annotated[MaxNorm, RESUMABLE]
 
 
 class EvalConfig(Section):
@@ -232,7 +228,7 @@ class EvalConfig(Section):
     episodes: Count
     epsilon: Share
     max_steps: PositiveCount
-    video: bool
+    video: Annotated[bool, SPEED]
     deterministic: bool
     env: dict[str, Any] = Field(default_factory=dict)
 
@@ -245,12 +241,12 @@ class CheckpointConfig(Section):
 
 
 class TrackerConfig(Section):
-    project: PathText | None = None
-    group: PathText | None = None
+    project: Annotated[PathText | None, TEXT] = None
+    group: Annotated[PathText | None, TEXT] = None
     wandb: bool = False
-    entity: PathText | None = None
+    entity: Annotated[PathText | None, TEXT] = None
     mlflow: bool = False
-    uri: PathText | None = None
+    uri: Annotated[PathText | None, TEXT] = None
 
     @property
     def options(self) -> list[str]:
@@ -272,41 +268,42 @@ class DistributedConfig(Section):
     weighting: Literal["uniform", "reward"] = "uniform"
     max_staleness: Count | Literal["auto"] = "auto"
     max_restarts: Count = 3
-    address: PathText | None = None
+    address: Annotated[PathText | None, RESUMABLE, LABEL] = None
 
 
 class Config(Section):
     model_config = ConfigDict(extra="allow")  # those in `own_keys`
 
-    format_version: int = FORMAT_VERSION
-    name: PathText | None = None
-    tags: list[PathText] = Field(default_factory=list)
-    own_keys: list[str] = Field(default_factory=list)
+    format_version: Annotated[int, LABEL] = FORMAT_VERSION
+    name: Annotated[PathText | None, RESUMABLE, LABEL, TEXT] = None
+    tags: Annotated[list[PathText], RESUMABLE, LABEL] = Field(default_factory=list)
+    own_keys: Annotated[list[str], RESUMABLE, LABEL] = Field(default_factory=list)
+    settled: Annotated[dict[str, Any], RESUMABLE, LABEL] = Field(default_factory=dict)  # what each `auto` came to
     seed: Count
-    total_steps: PositiveCount
+    total_steps: Annotated[PositiveCount, RESUMABLE]
     num_envs: Annotated[PositiveCount, Field(le=limits.ENVS)]
-    device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")]
-    threads: Annotated[PositiveCount, Field(le=limits.THREADS)] | Literal["auto"]
-    compile: bool | Literal["auto"]
-    amp: bool | Literal["auto"]
-    overlap: bool | Literal["auto"] = False  # as in runs that were saved without it
-    deterministic: bool
-    run_dir: PathText | None
-    resume: PathText | None
-    init_from: PathText | None
-    stop_at_return: Real | None
-    objective: str
-    log_every: Count
-    callbacks: list[Pluggable] = Field(default_factory=list)
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$"), RESUMABLE, SPEED]
+    threads: Annotated[Annotated[PositiveCount, Field(le=limits.THREADS)] | Literal["auto"], RESUMABLE, SPEED]
+    compile: Annotated[bool | Literal["auto"], RESUMABLE, SPEED]
+    amp: Annotated[bool | Literal["auto"], RESUMABLE]
+    overlap: Annotated[bool | Literal["auto"], RESUMABLE] = "auto"
+    deterministic: Annotated[bool, RESUMABLE, SPEED]
+    run_dir: Annotated[PathText | None, RESUMABLE, LABEL, TEXT, PATH]
+    resume: Annotated[PathText | None, RESUMABLE, LABEL, TEXT, PATH]
+    init_from: Annotated[PathText | None, TEXT, PATH]
+    stop_at_return: Annotated[Real | None, RESUMABLE]
+    objective: Annotated[str, RESUMABLE, LABEL]
+    log_every: Annotated[Count, RESUMABLE, SPEED]
+    callbacks: Annotated[list[Pluggable], RESUMABLE] = Field(default_factory=list)
     env: EnvConfig
     network: NetworkConfig
     buffer: BufferConfig
     optimizer: OptimizerConfig
     exploration: ExplorationConfig
     agent: AgentConfig
-    eval: EvalConfig
-    checkpoint: CheckpointConfig
-    tracker: TrackerConfig = Field(default_factory=TrackerConfig)
+    eval: Annotated[EvalConfig, RESUMABLE]
+    checkpoint: Annotated[CheckpointConfig, RESUMABLE, SPEED]
+    tracker: Annotated[TrackerConfig, RESUMABLE, LABEL] = Field(default_factory=TrackerConfig)
     preset: PresetConfig
     distributed: DistributedConfig
 

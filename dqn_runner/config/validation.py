@@ -12,9 +12,11 @@ from typing import Any, TypeVar
 from omegaconf import DictConfig, OmegaConf
 from pydantic import ValidationError
 
+from dqn_runner import migrate
 from dqn_runner.config import builtin
 from dqn_runner.config.effects import UNTIMED_EXPLORATION
-from dqn_runner.config.keys import GROUPS, flatten, nearest_key, within
+from dqn_runner.config.keys import GROUPS, flatten, keys_that, nearest_key, within
+from dqn_runner.config.properties import Is
 from dqn_runner.config.resolving import interpolations, resolve
 from dqn_runner.config.schema import FORMAT_VERSION, AgentConfig, Config
 from dqn_runner.config.secrets import held_back, released
@@ -23,21 +25,6 @@ from dqn_runner.errors import BadKey, did_you_mean
 
 Settings = TypeVar("Settings", bound=AgentConfig)
 
-_PATH_KEYS = (("run_dir",), ("resume",), ("init_from",), ("buffer", "preload"))
-_TRAINING_ONLY = (
-    "name",
-    "train_wrappers",
-    "keep_info",
-    "parallel",
-    "clip_rewards",
-    "life_loss",
-    "frame_stack",
-    "read_as",
-    "float64",
-    "episodic",
-    "given",
-)
-_TRUE_IN_VERSION_1 = ("network", "scale_values", "auto"), ("env", "action_mask", "combinations")
 _CONDITIONS = ("agent", "network", "optimizer", "exploration", "buffer", "preset")
 _AUTO_FINITE_STEPS = 50_000  # docs/envs.md has the reasons
 
@@ -75,10 +62,8 @@ def validate(config: DictConfig | Mapping[str, Any], own_options: Collection[str
 
     data = released(resolve(held_back(raw, _is_argument), [key for key in raw if key != "hydra"]))
     if isinstance(version, int):
-        data["format_version"] = FORMAT_VERSION  # the schema's defaults are what an older one meant by a missing key
-    for group, key, meaning in _TRUE_IN_VERSION_1 if version == 1 else ():
-        if data[group].get(key) is True:
-            data[group][key] = meaning
+        migrate.config(data, version)
+        data["format_version"] = FORMAT_VERSION
     for group in TUNERS:
         data[group].pop("tuned", None)
     data["agent"].pop(BASE, None)
@@ -86,7 +71,7 @@ def validate(config: DictConfig | Mapping[str, Any], own_options: Collection[str
         if value == "???":
             example = "env.id=ALE/Seaquest-v5" if "sticky" in data["env"] else "env.id=Taxi-v4"
             raise BadKey(key, f"{key} has no value. Give one, as in {example if key == 'env.id' else f'{key}=VALUE'}.")
-    for *sections, name in _PATH_KEYS:
+    for *sections, name in (key.split(".") for key in keys_that(Is.PATH)):
         section = data[sections[0]] if sections else data
         if isinstance(section.get(name), str):
             section[name] = os.path.expanduser(section[name])  # noqa: PTH111 (Path would also normalise the text)
@@ -97,9 +82,8 @@ def validate(config: DictConfig | Mapping[str, Any], own_options: Collection[str
         if finite is None and exploration.get("name") not in UNTIMED_EXPLORATION:
             finite = _AUTO_FINITE_STEPS
         return validate(_with_exploration(raw, steps=steps, finite_steps=finite), own_options)
-    perturbs = exploration.get("name") == "param_noise"
-    if data["network"].get("layer_norm") == "auto" or (version == 1 and perturbs):
-        data["network"]["layer_norm"] = perturbs
+    if data["network"].get("layer_norm") == "auto":
+        data["network"]["layer_norm"] = exploration.get("name") == "param_noise"
     buffer = data["buffer"]
     single = not any(buffer.get(option) for option in ("her", "learned_her", "recurrent"))
     if buffer.get("cut") == "auto":
@@ -298,7 +282,7 @@ def _check_plugins(config: Config) -> None:
 
 
 def _check_eval_env(config: Config) -> None:
-    for name in config.eval.env.keys() & _TRAINING_ONLY:
+    for name in config.eval.env.keys() & {key.removeprefix("env.") for key in keys_that(Is.TRAINING)}:
         raise BadKey(
             f"eval.env.{name}",
             f"eval.env.{name} cannot differ from env.{name}, or is only read in training. Leave it out.",

@@ -11,6 +11,7 @@ import gymnasium as gym
 import numpy as np
 import torch
 
+from dqn_runner import migrate
 from dqn_runner.base.explorer import Explorer
 from dqn_runner.build import build_explorer, build_network, build_values
 from dqn_runner.config.schema import Config
@@ -28,7 +29,6 @@ from dqn_runner.learning.loop import Trainer
 from dqn_runner.learning.methods import make_agent
 from dqn_runner.learning.schedules import epsilon_schedule
 from dqn_runner.learning.values import greedy, mask_of
-from dqn_runner.networks.migrate import upgraded
 from dqn_runner.networks.network import Network
 from dqn_runner.storage import archive
 from dqn_runner.storage.checkpoints import POLICY, Checkpoints
@@ -186,7 +186,7 @@ def read_policy(run: str | Path, best: bool, notify: Callable[[str], None]) -> t
 
 
 def load_weights(network: Network, saved: Mapping[str, Any], source: str) -> None:
-    both = (state := network.state_dict()), upgraded(saved["weights"], state)
+    both = (state := network.state_dict()), migrate.weights(saved["weights"], state)
     own, theirs = ({name: tuple(tensor.shape) for name, tensor in each.items()} for each in both)
     if name := next((name for name in {**own, **theirs} if own.get(name) != theirs.get(name)), None):
         raise InputError(

@@ -76,7 +76,7 @@ class Actor:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.rng.bit_generator.state = state["rng"]
         self.state[:], self.contexts[:] = state["state"], state["attitudes"]
-        if state.get("explorer") is not None:
+        if state["explorer"] is not None:
             self.explorer.load_state_dict(state["explorer"])
 
 

@@ -79,7 +79,7 @@ class Collector:
         self.memory.load_state_dict(state["memory"])
         if self.statistics:
             self.statistics.load_state_dict(state["statistics"])
-        self._chosen, self._awaited = state.get("chosen") is not None, list(state.get("awaited", ()))
+        self._chosen, self._awaited = state["chosen"] is not None, list(state["awaited"])
         if self._chosen:
             self.pool.steps.actions[:], self.actor.random[:], states = state["chosen"]
             if self._states is not None:

@@ -173,12 +173,12 @@ class Learner(ABC):
         if self.target is not None:
             self.target.load_state_dict(state["target"])
         self.optimizer.load_state_dict(state["optimizer"])
-        if self.units and state.get("units"):
+        if self.units and state["units"]:
             self.units.load_state_dict(state["units"])
-        if state.get("agent") is not None:
+        if state["agent"] is not None:
             self.agent.load_state_dict(state["agent"])
         self._loss, self._q, self._norm, self._count = state["sums"]
-        self._own = dict(state.get("own_sums", {}))
+        self._own = dict(state["own_sums"])
         if self.frames is not None:
             self.frames.forget()
 
@@ -243,8 +243,7 @@ class ReplayLearner(Learner):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)
         self.due, self._sampled = 0, self.optimizer.updates
-        waiting = state.get("overlap", {}).get("priorities") or state.get("priorities", ())  # version 1 had the first
-        self._priorities = [(Keys(*map(np.asarray, keys)), errors) for keys, errors in waiting]
+        self._priorities = [(Keys(*map(np.asarray, keys)), errors) for keys, errors in state["priorities"]]
 
 
 def _on_host(errors: Any) -> np.ndarray:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from dqn_runner import migrate
 from dqn_runner.base.stream import Stream
 from dqn_runner.envs.base import Progress
 from dqn_runner.envs.spec import Episode, Spec
@@ -143,12 +144,12 @@ class Loop:
         self, state: Mapping[str, Any], replay_folder: Path | None, progress: Progress = lambda *_: None
     ) -> list[str]:
         pool, collector, notices = self.pool, self.collector, []
-        self.step = state["step"]
+        self.step, state = state["step"], migrate.loop(state)
         lost = pool.load_state_dict(state["envs"], progress)
         has_memory = self._segments is None or self._segments.load(state["replay"], replay_folder)
         self.learner.load_state_dict(state["learner"])
         collector.load_state_dict(state["learner"])
-        collector.health.load_state_dict(state.get("health"), self.step)
+        collector.health.load_state_dict(state["health"], self.step)
         if not has_memory:
             notices.append("The checkpoint has no replay. It refills as training goes on, so this resume is not exact.")
             pool.steps.events[:] = BEGAN
@@ -159,6 +160,6 @@ class Loop:
             )
         collector.begin_episodes(lost)
         set_global_state(state["random"])
-        for name in self.streams.keys() & state.get("streams", {}).keys():
+        for name in self.streams.keys() & state["streams"].keys():
             self.streams[name].rng.bit_generator.state = state["streams"][name]
         return notices

@@ -97,7 +97,7 @@ class Optimizer:
         )
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self.updates, self.reset_at = state["updates"], state.get("reset_at", 0)
+        self.updates, self.reset_at = state["updates"], state["reset_at"]
         if self.max_norm == "auto" and "clip" in state:
             self.clip.copy_(state["clip"])[0].clamp_(min=FIRST_CLIP)
         for name, slot in self.slots.items():

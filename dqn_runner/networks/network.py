@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from dqn_runner import migrate
 from dqn_runner.base.agent import Agent
 from dqn_runner.base.batch import Inputs
 from dqn_runner.base.stream import Stream
@@ -15,7 +16,6 @@ from dqn_runner.networks.core import Core
 from dqn_runner.networks.encoders import CustomEncoder, Encoder
 from dqn_runner.networks.heads import OwnHead, make_head
 from dqn_runner.networks.layers import Linear, dense_stack
-from dqn_runner.networks.migrate import upgraded
 from dqn_runner.networks.own import AgentModules, held_apart
 from dqn_runner.networks.size import Budget
 
@@ -63,7 +63,7 @@ class Network(nn.Module):
         return next(self.parameters()).device
 
     def load_state_dict(self, state_dict: Mapping[str, Any], *options: Any, **named: Any) -> Any:
-        return super().load_state_dict(upgraded(state_dict, self.state_dict()), *options, **named)
+        return super().load_state_dict(migrate.weights(state_dict, self.state_dict()), *options, **named)
 
     def streams(self) -> Iterator[tuple[str, Stream]]:
         """The random streams that its modules hold, by the module's name."""

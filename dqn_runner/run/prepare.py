@@ -17,6 +17,8 @@ from dqn_runner.evaluation.policy import load_weights, read_policy
 from dqn_runner.learning.checks import check_epsilon
 from dqn_runner.learning.device import configured, cpu_is_likely_faster, pick_device, pick_threads
 from dqn_runner.learning.loop import Loop, Trainer
+from dqn_runner.learning.methods import make_agent
+from dqn_runner.learning.resolve import resolve
 from dqn_runner.replay.buffer import Replay
 from dqn_runner.run.callbacks import Callbacks
 from dqn_runner.run.resuming import replay_progress
@@ -27,6 +29,7 @@ from dqn_runner.trackers.tracking import Tracking
 
 
 class Prepared(NamedTuple):
+    config: Config  # resolved
     trainer: Trainer
     evaluator: Evaluator
     callbacks: Callbacks
@@ -55,6 +58,7 @@ def prepare(
         initialize = partial(load_weights, saved=saved, source=f"init_from={config.init_from}")
         learned = saved.get("wrappers")
     pool = build_pool(local, config.seed, cleanup, learned)
+    config = resolve(config, pool.spec, make_agent(config.agent))
     for warning in check_epsilon(config, pool.spec):
         display.warn(warning)
     device = pick_device(local.device, pool.spec)
@@ -92,7 +96,7 @@ def prepare(
     else:
         for note in trainer.start():
             display.say(note)
-    return Prepared(trainer, evaluator, callbacks, facts)
+    return Prepared(config, trainer, evaluator, callbacks, facts)
 
 
 def _introduce(config: Config, trainer: Trainer, pool: Pool, facts: dict[str, Any], display: Display) -> None:

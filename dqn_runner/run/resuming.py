@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from dqn_runner.config.keys import flatten
 from dqn_runner.config.partial import as_override
+from dqn_runner.config.resume import differences
 from dqn_runner.config.schema import Config
 from dqn_runner.config.validation import validate
 from dqn_runner.envs.base import Progress
@@ -46,10 +46,7 @@ def send_complete(config: Config, saved: Config, folder: RunFolder, steps: int, 
 
 def changes(saved: Config, config: Config) -> Iterator[tuple[str, Any]]:
     """Each key that differs, with its saved value."""
-    before, after = (flatten(each.plain()) for each in (saved, config))
-    return (
-        (key, value) for key, value in before.items() if after.get(key) != value and key not in ("resume", "run_dir")
-    )
+    return ((key, then) for key, then, _ in differences(saved, config) if key not in ("resume", "run_dir"))
 
 
 def way_back(saved: Config, config: Config, folder: RunFolder) -> str | None:

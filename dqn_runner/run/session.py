@@ -85,7 +85,7 @@ class _Session:
 
     def _supervise(self, folder: RunFolder, prepared: Prepared, loaded: Loaded | None) -> None:
         """Train, and leave the summary and the log saying how it ended."""
-        config, display, (trainer, evaluator, callbacks, facts) = self._config, self._display, prepared
+        display, (config, trainer, evaluator, callbacks, facts) = self._display, prepared
         display.log_to(folder.log)
         display.say(f"Run folder: {folder.path}")
         if self._saved and (advice := resuming.way_back(self._saved, config, folder)):

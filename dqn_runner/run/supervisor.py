@@ -8,7 +8,7 @@ from contextlib import suppress
 from statistics import fmean
 from typing import Any
 
-from dqn_runner.config.keys import flatten
+from dqn_runner.config.keys import flatten, within
 from dqn_runner.config.schema import Config
 from dqn_runner.config.secrets import for_others
 from dqn_runner.errors import Interrupted, RunError
@@ -78,7 +78,7 @@ class Supervisor:
         self._ended = False
         self._timed = trainer.step, self._seconds
         shown = for_others(saved := config.to_dict(), saved)
-        settings = {k: v for k, v in flatten(shown).items() if k not in ("run_dir", "resume")}
+        settings = {k: v for k, v in flatten(shown).items() if not within(k, "run_dir", "resume", "settled")}
         self.log.hyperparameters({**settings, "buffer": ",".join(config.buffer.options) or "uniform"})
 
     @property

@@ -122,7 +122,11 @@ def _cut_lines(path: Path, step: int, size: int) -> None:
         os.truncate(path, size)
         return
     lines, total = [], 0
-    for text in content.decode(json.detect_encoding(content), "replace").splitlines():
+    try:
+        texts = content.decode("utf-8-sig").splitlines()
+    except UnicodeDecodeError:
+        raise RunError(f"{path} is no longer UTF-8 text. Save it as UTF-8, or delete it, and resume again.") from None
+    for text in texts:
         if (line := _line(text)) and line["step"] <= step:
             lines.append(json.dumps(line).encode() + b"\n")
             if (total := total + len(lines[-1])) >= size:

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, cast
 
 from hydra.conf import HydraConf
-from hydra.core.utils import JobRuntime, run_job, setup_globals
+from hydra.core.utils import JobReturn, JobRuntime, run_job, setup_globals
 from hydra.types import HydraContext
 from hydra.utils import instantiate
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf, read_write
 
 from dqn_runner.config.compose import override_dirname
 from dqn_runner.config.overrides import is_hydras, split
@@ -65,10 +65,19 @@ def run_as_hydra_job(
     }
     subdir = {"subdir": folder.relative_to(sweep).as_posix()}
     config = whole_config(job, hydra, sweep, {"job": identity, "overrides": {"task": task}, "sweep": subdir})
-    OmegaConf.resolve(config.hydra.job.env_set)  # Hydra reads it apart from the keys that it may name
+    result = run_hydra_job(train, config, HydraCallbacks(config), "hydra.sweep.dir", "hydra.sweep.subdir")
+    result.return_value  # noqa: B018 (raises its error)
+
+
+def run_hydra_job(
+    task: Callable[[DictConfig], Any], config: DictConfig, callbacks: Any, folder_key: str, subfolder_key: str | None
+) -> JobReturn:
+    with read_write(config.hydra):
+        OmegaConf.resolve(config.hydra.job.env_set)  # Hydra reads it apart from the keys that it may name
     JobRuntime.instance().set("name", config.hydra.job.name)
-    context = HydraContext(cast(Any, None), cast(Any, HydraCallbacks(config)))  # a job composes nothing
-    run_job(train, config, "hydra.sweep.dir", "hydra.sweep.subdir", context).return_value  # noqa: B018 (raises its error)
+    return run_job(
+        task, config, folder_key, subfolder_key, HydraContext(cast(Any, None), callbacks)
+    )  # it composes nothing
 
 
 def with_absolute_paths(config: Config) -> Config:

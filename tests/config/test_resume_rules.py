@@ -2,9 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from dqn_runner.config.builtin import known_keys
 from dqn_runner.config.overrides import parse
-from dqn_runner.config.resume import CHANGEABLE
 from dqn_runner.errors import InputError
 from dqn_runner.run.configure import compose, resumed_config
 
@@ -13,10 +11,6 @@ FIRST = ["env=pong", "buffer=[prioritized,nstep]", "agent=c51", "seed=3"]
 
 def resumed(first, typed):
     return resumed_config(compose(first), parse(typed), first, Path("RUN"))
-
-
-def test_every_changeable_key_exists():
-    assert set(CHANGEABLE) - set(known_keys()) <= {"distributed.address"}
 
 
 @pytest.mark.parametrize("typed", [[], FIRST, ["buffer=[nstep,prioritized]", "optimizer=adam", "agent.atoms=51"]])

@@ -1,7 +1,9 @@
 """`train` with a partial dict, and with a function for its env."""
 
 import json
+import re
 from functools import partial
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -10,6 +12,7 @@ from run_tools import assert_same_run, resume, run, settings, stopped
 
 from dqn_runner import load_policy, train
 from dqn_runner.cli import evaluate
+from dqn_runner.config.builtin import known_keys
 from dqn_runner.errors import InputError
 from dqn_runner.run.configure import compose
 from dqn_runner.storage.folder import RunFolder
@@ -74,3 +77,11 @@ def test_a_function_trains_as_its_id_would_and_is_needed_again(tmp_path, capsys,
     assert json.loads(capsys.readouterr().out)["step"] == 120
     with pytest.raises(InputError, match="env= would not be used"):
         train({"resume": tmp_path / "registered"}, env=function)
+
+
+def test_the_script_for_those_who_switch(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/switching.md").read_text()
+    monkeypatch.chdir(tmp_path)
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names := {})
+    assert (names["summary"]["updates"], names["action"] in (0, 1)) == (1000, True)
+    assert set(re.findall(r"\b(?:agent|buffer|network|optimizer|exploration)(?:\.[a-z_]+)+", page)) <= set(known_keys())

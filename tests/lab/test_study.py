@@ -8,6 +8,8 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[2]
 NOTEBOOK = ROOT / "examples/corridor.ipynb"
 EXECUTE = """
@@ -42,7 +44,7 @@ def test_the_notebook_shows_progress_and_survives_an_interrupt(loopback, tmp_pat
     assert again[-1]["data"]["text/plain"] == ["True"]
 
 
-def test_the_study(loopback, tmp_path):
+def test_the_study(loopback, tmp_path, subtests):
     found = re.findall(r"```(\w*)\n(.*?)```", (ROOT / "docs/study.md").read_text(), re.DOTALL)
     (register, play), (paper,), commands = (
         [text for each, text in found if each == kind] for kind in ("python", "latex", "sh")
@@ -50,13 +52,18 @@ def test_the_study(loopback, tmp_path):
     env = next(cell for cell in json.loads(NOTEBOOK.read_text())["cells"] if cell["cell_type"] == "code")
     (tmp_path / "corridor.py").write_text("".join(env["source"]) + "\n" + register)
     (tmp_path / "paper.tex").write_text(paper)
-    commands = [text for text in commands if "pdflatex" not in text or shutil.which("pdflatex")]
+    commands, (typeset,) = ([text for text in commands if ("pdflatex" in text) == wanted] for wanted in (False, True))
     assert "Warning" not in loopback.run("sh", "-ec", "".join(commands))
 
     assert loopback.run(sys.executable, "-c", play).split()[-2:] == ["action", "1"]
     assert re.findall(r"^\{(.*?)\} & 2 ", (tmp_path / "report/table.tex").read_text(), re.M) == ["DQN", "DQN, n=3"]
-    assert (tmp_path / "paper.pdf").exists() == bool(shutil.which("pdflatex"))
     with closing(sqlite3.connect(tmp_path / "runs.db")) as store:
         parents = "select count(*), count(distinct value) from tags where key = 'mlflow.parentRunId'"
         assert store.execute(parents).fetchone() == (4, 1)
         assert store.execute("select distinct status from runs").fetchall() == [("FINISHED",)]
+
+    with subtests.test("the paper"):
+        if not shutil.which("pdflatex"):
+            pytest.skip("needs pdflatex")
+        loopback.run("sh", "-ec", typeset)
+        assert (tmp_path / "paper.pdf").exists()

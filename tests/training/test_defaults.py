@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from run_tools import advance, compose, resume, run, series
+from run_tools import advance, compose, resume, run, series, settings
 
 from dqn_runner import load_policy, train
 from dqn_runner.errors import InputError
@@ -48,9 +48,21 @@ def test_a_cut_return_stops_before_each_random_action(build):
     assert set(batch.returns) == {1, 1.5, 1.75}
 
 
-def test_typing_rescale_or_an_encoder_turns_standardising_off():
-    typed = ["", "network.rescale=true", "network._target_=own_classes.Regularised"]
-    assert [compose(each).network.standardises for each in typed] == [True, False, False]
+@pytest.mark.parametrize(
+    ("typed", "had"),
+    [
+        ("", (True, True, True, None)),
+        ("network.rescale=true agent.squash=true", (False, True, False, None)),
+        ("network._target_=own_classes.Regularised network.width=6 network.dueling=auto", (False, True, True, None)),
+        ("env.id=FrozenLake-v1 buffer=recurrent buffer.sequence.length=4", (False, True, True, "lstm")),
+        ("agent._target_=own_parts.Doubling", (True, True, True, None)),
+    ],
+)
+def test_the_saved_config_says_what_the_run_had(tmp_path, typed, had):
+    run(tmp_path, typed)
+    assert resume(tmp_path, *settings(typed, "total_steps=130"))["steps"] == 130
+    network = RunFolder(tmp_path).read_config().network
+    assert (network.normalize, network.dueling, network.scale_values, network.core) == had
 
 
 def test_ngrams_tell_words_and_their_order_apart_and_ignore_padding():

@@ -71,9 +71,16 @@ def test_another_programs_events_stay(tmp_path):
 EDITS = {
     "crlf": lambda text: text.replace(b"\n", b"\r\n"),
     "mark": lambda text: b"\xef\xbb\xbf" + text,
-    "utf16": lambda text: text.decode().encode("utf-16"),
     "no last newline": lambda text: text.rstrip(),
 }
+
+
+def test_metrics_in_another_encoding_are_refused_and_kept(cut, capsys):
+    path = cut / "metrics.jsonl"
+    path.write_bytes(content := path.read_text().encode("utf-16"))
+    assert main([f"resume={cut}"]) == 1
+    assert "Save it as UTF-8" in capsys.readouterr().err
+    assert path.read_bytes() == content
 
 
 @pytest.mark.parametrize("edit", EDITS)

@@ -235,9 +235,8 @@ def test_a_wrong_loss_is_named(tmp_path, look, spoil, reason):
 def test_what_is_harmless_but_suspect_gets_one_warning(tmp_path, look, capsys):
     look(lambda agent, batch: (DQN.loss(agent, batch)[0].mean(), batch.returns, {"empty": float("nan")}))
     assert run(tmp_path / "a", PROBE)["status"] == "finished"
-    run(tmp_path / "b", "agent._target_=own_methods.Stray")
     printed = capsys.readouterr().err
-    assert [printed.count(text) for text in ("losses of shape ()", "'empty'", "predictor is neither")] == [1, 1, 1]
+    assert [printed.count(text) for text in ("losses of shape ()", "'empty'")] == [1, 1]
     assert not series(tmp_path / "a", "empty")
 
 

@@ -6,7 +6,7 @@ import torch
 from gymnasium import spaces
 from torch import nn
 
-from dqn_runner.extend import A2C, C51, DQN, QR, Agent, CVaR, Transitions, masked, pick
+from dqn_runner.extend import A2C, C51, DQN, QR, Agent, CVaR, masked, pick
 
 
 class Encoder(nn.Module):
@@ -29,18 +29,17 @@ class SoftDQN(DQN):
 
 
 class Scaled(DQN):
-    """Uses the batch as the named tuple that it was."""
-
     def loss(self, batch):
-        outputs, actions, returns, *rest = batch
-        rebuilt = Transitions(outputs, actions, returns, *rest)
-        assert Transitions(**batch._asdict())[1] is actions
-        assert len(batch) == len(batch._fields) == 8
-        return super().loss(rebuilt._replace(returns=returns / 2))
+        return super().loss(batch._replace(returns=batch.returns / 2))
 
 
 class Ensemble(Agent):
-    """From nothing: it reads other agents' keys, and follows one member for each training episode."""
+    """From nothing: it follows one member for each training episode."""
+
+    class Settings(Agent.Settings):  # CHANGELOG.md has this step
+        atoms: int = 51
+        quantiles: int = 32
+        kappa: float = 1.0
 
     def head_shape(self, num_actions):
         return num_actions, self.config.atoms + self.config.quantiles
