@@ -8,6 +8,7 @@ defaults:
   - optimizer: adam
   - exploration: linear
   - agent: dqn
+  - bonus: none
   - distributed: none
   - tracker: none
   - env: cartpole
@@ -67,6 +68,15 @@ network:
   normalize: ${tuned:false}  # standardise vector observations by their running centre and scale. auto: unless rescale or _target_ is set
   scale_values: ${tuned:false}  # learn in a unit that suits the rewards; Q-values stay in the env's own. auto: where the agent allows
   text: ${tuned:gru}      # gru, whose reading of a mission also gates images; or ngrams, which is far quicker
+  dueling_streams: ${tuned:0}  # with dueling, the value and the advantages each get a hidden layer of this width
+  noisy_layers: ${tuned:0.0}   # the sigma of exploration=noisy, beside any other exploration; 0: none
+  weight_init: ${tuned:default}  # or xavier, with zero biases
+  convolutions:
+    scale: ${tuned:1}     # times as many channels
+    padding: ${tuned:valid}  # or same, as in Dopamine
+    spectral_norm: ${tuned:false}  # on network=impala's residual blocks
+    pool: ${tuned:0}      # max-pool the last map to this many cells a side
+    renormalize: ${tuned:false}  # scale each last map to run from 0 to 1
   core: null              # lstm or gru, with buffer=recurrent (null means lstm there)
   core_size: ${tuned:128}
 
@@ -82,7 +92,7 @@ buffer:
     alpha: ${tuned:0.6}
     beta: ${tuned:0.4}
     beta_steps: ${tuned:100000}  # beta reaches 1 here; 0 holds it still
-    epsilon: 1e-6
+    epsilon: ${tuned:1e-6}
     eta: 0.9              # a sequence's error is eta * max + (1 - eta) * mean
   hindsight:              # buffer=her and learned_her
     strategy: ${tuned:future}  # final, future or episode
@@ -135,6 +145,16 @@ agent:
   double: ${tuned:true}
   loss: ${tuned:huber}    # huber or mse
   max_grad_norm: ${tuned:10.0}  # 0 turns clipping off; auto: 10, raised while larger norms keep coming
+  augment: ${tuned:none}  # shift: DrQ's shifts and intensity on each update's images. auto: if there are any
+  acts_with_target: ${tuned:false}  # the target network plays, and is the policy that is saved
+  resets:                 # the dense layers and the head start afresh
+    every: ${tuned:0}     # updates
+    count: ${tuned:0}     # at most; 0: no limit
+    keep: ${tuned:0.5}    # the share of its weights that the encoder keeps
+  anneal:                 # from the start, and from each reset
+    updates: ${tuned:0}
+    n_step: ${tuned:3}    # n falls from buffer.n_step to this
+    gamma: ${tuned:0.97}  # gamma rises from this to agent.gamma
 
 eval:
   every: ${tuned:10000}
@@ -154,6 +174,9 @@ checkpoint:
 tracker:
   project: null           # W&B's project, MLflow's experiment; null: their own variable, else dqn-runner
   group: null             # null: a sweep's jobs take its folder's name
+
+bonus:
+  name: none
 
 preset:
   name: none

@@ -4,12 +4,17 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from dqn_runner.analysis.python import report
     from dqn_runner.api import train
     from dqn_runner.evaluation.policy import load_policy
 
-__all__ = ["load_policy", "train"]
+__all__ = ["load_policy", "report", "train"]
 
-_HOMES = {"train": "dqn_runner.api", "load_policy": "dqn_runner.evaluation.policy"}
+_HOMES = {
+    "train": "dqn_runner.api",
+    "load_policy": "dqn_runner.evaluation.policy",
+    "report": "dqn_runner.analysis.python",
+}
 
 
 def __getattr__(name: str) -> Any:

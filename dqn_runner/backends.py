@@ -58,6 +58,7 @@ class Backend(NamedTuple):
             f"no CUDA graph replays {' or '.join(unsaid)}, without capturable = True": on_cuda and bool(unsaid),
             f"the kernels are for CPUs, and the device is {device}": not on_cpu,
             "no kernel computes a recurrent core": network.core is not None,
+            "agent.augment makes images of floats": config.agent.augment == "shift",
             "amp asks for bfloat16": config.amp is True or (pictures and use_amp(config.amp, device)),
             f"a network this large can use {threads} threads": large and threads >= MANY_THREADS,
             f"no kernel computes {' or '.join(parts)}": compiles and bool(parts),
@@ -94,7 +95,7 @@ class Backend(NamedTuple):
     def adapt(self, network: Network) -> None:
         """Swap in faster modules, for whatever PyTorch will run."""
         if self.on_cpu and not self.compiled:
-            accelerate(network)
+            accelerate(network, self.config.agent.augment != "shift")
 
     def values(self, network: Network, weights: Weights) -> Values:
         if self.obstacle:
@@ -115,7 +116,11 @@ class Backend(NamedTuple):
         config = self.config
         if self.obstacle:
             amp = use_amp(config.amp, online.device)
-            return Autograd(self.agent, online, target, weights, config.buffer.reads_errors, amp, self.compiled, frames)
+            images = [
+                each.name for each in self.spec.fields if each.kind == "image" and config.agent.augment == "shift"
+            ]
+            options = config.buffer.reads_errors, amp, self.compiled, frames, images
+            return Autograd(self.agent, online, target, weights, *options)
         kernels = KernelNetwork(online, weights)
         both = kernels, KernelNetwork(target, target_weights) if target_weights else kernels
         kind = KernelGradient if self.has_loss else KernelAutograd
@@ -127,6 +132,11 @@ class Backend(NamedTuple):
         if config.optimizer.target:
             make = partial(build_own, config.optimizer, "optimizer", torch.optim.Optimizer)
             optimizer: Optimizer = OwnOptimizer(*settings, weights, gradient.flat, make)
+        elif not config.optimizer.decay_vectors:
+            decayed = torch.zeros_like(weights.flat)
+            for view in weights.views(decayed):
+                view.fill_(view.ndim > 1)
+            optimizer = Optimizer(*settings, weights.flat, gradient.flat, decayed)
         else:
             optimizer = kind(*settings, weights.flat, gradient.flat)
         name = "torch_compile" if self.compiled else "torch" if self.obstacle else "kernels"

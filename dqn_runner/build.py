@@ -41,11 +41,13 @@ from dqn_runner.learning.mistakes import check_values, naming_own_classes
 from dqn_runner.learning.overlap import OverlappedLearner
 from dqn_runner.learning.parts import build_own
 from dqn_runner.learning.resolve import resolve
+from dqn_runner.learning.rnd import RND
 from dqn_runner.learning.schedules import epsilon_schedule, ladder
 from dqn_runner.learning.statistics import InputStatistics
 from dqn_runner.learning.units import Units
 from dqn_runner.learning.values import Values
-from dqn_runner.networks.encoders import CustomEncoder, Encoder
+from dqn_runner.networks.convolutions import PLAIN
+from dqn_runner.networks.encoders import CustomEncoder, Encoder, ImageEncoder
 from dqn_runner.networks.inputs import Scaling
 from dqn_runner.networks.layers import Linear, NoisyLinear
 from dqn_runner.networks.network import Network
@@ -93,9 +95,10 @@ def build_loop(
         initialize(network)
     target = _copy_as_target(network) if agent.uses_target_network else network
     overlapping, on_cuda = overlaps(config, pool.spec, agent, device), device.type == "cuda"
-    acting = _copy_for_acting(network) if overlapping and not on_cuda else network
+    policy = target if config.agent.acts_with_target else network
+    acting = _copy_for_acting(network) if overlapping and not on_cuda else policy
     weights, target_weights = Weights(network), None if target is network else Weights(target)
-    acting_weights = weights if acting is network else Weights(acting)
+    acting_weights = weights if acting is network else (acting is target and target_weights) or Weights(acting)
     actor = _build_actor(config, seed, pool.spec, backend, acting, acting_weights, worker)
     memory = _build_memory(config, seed, pool, agent, network, cleanup)
     memory.extras = _build_extras(config, agent, memory.store, extras_stream := Stream())
@@ -103,15 +106,17 @@ def build_loop(
     frames = place_frames(config.buffer.device, memory.store, rewritten, device)
     gradient = backend.gradient(network, weights, target, target_weights, frames)
     backend.warm_up(gradient, actor.values)
-    streams = _seeded_streams(seed, {agent.random_stream: "agent", extras_stream: "extras"}, network, acting)
+    named = {agent.random_stream: "agent", agent.augment_stream: "augment", extras_stream: "extras"}
+    streams = _seeded_streams(seed, named, network, acting)
 
+    fresh = lambda: build_network(config, pool.spec, make_agent(config.agent))  # noqa: E731
     units = None if network.head.scale is None else Units([each.head for each in dict.fromkeys([network, target])])
-    parts = agent, weights, target_weights, backend.updater(weights, gradient), units, frames
+    parts = agent, weights, target_weights, backend.updater(weights, gradient), units, frames, fresh
     learner: Learner
     beside = None
     if isinstance(memory, Rollout):
         learner = RolloutLearner(memory, stream(seed, "minibatches"), *parts)
-    elif acting is network:
+    elif acting is policy:
         learner = ReplayLearner(memory, *parts, late=overlapping)
     else:
         beside = cleanup.enter_context(ThreadPoolExecutor(1)) if _can_run_beside(config, backend) else None
@@ -128,7 +133,7 @@ def build_loop(
     collector = Collector(pool, actor, memory, statistics if statistics.samples else None, health)
     acts_ahead = overlapping and on_cuda
     overlap = "; the envs step beside the updates" if beside or acts_ahead else ""
-    return Loop(collector, learner, network, streams, preloading, f"{backend}{overlap}", acts_ahead)
+    return Loop(collector, learner, policy, streams, preloading, f"{backend}{overlap}", acts_ahead)
 
 
 def overlaps(config: Config, spec: Spec, agent: Agent, device: torch.device) -> bool:
@@ -150,28 +155,42 @@ def _can_run_beside(config: Config, backend: Backend) -> bool:
     plays_as_built_in = plays_as_built_in and not (config.exploration.target or config.buffer.sampler.target)
     learns_as_built_in = not (config.agent.target or config.network.target or config.optimizer.target)
     pays = backend.has_whole_network or config.overlap is True  # PyTorch's layers have a use for every thread
-    shared = shared or any(defined_in(agent, hook) is not Agent for hook in ("horizon", "step_extras", "after_update"))
+    shared = (
+        shared
+        or config.agent.resets.every > 0
+        or any(defined_in(agent, hook) is not Agent for hook in ("horizon", "step_extras", "after_update"))
+    )
     safe = bool(learns_as_built_in or plays_as_built_in) and not (shared or backend.compiled)
     return safe and pays and torch.get_num_threads() > 1
 
 
 def build_network(config: Config, spec: Spec, agent: Agent, device: torch.device = CPU) -> Network:
     exploration, settings = config.exploration, resolve(config, spec, agent).network
-    noisy = partial(NoisyLinear, sigma=exploration.sigma, stream=Stream())
-    linear: Linear = noisy if exploration.name == "noisy" else nn.Linear
+    sigma = exploration.sigma if exploration.name == "noisy" else settings.noisy_layers
+    linear: Linear = partial(NoisyLinear, sigma=sigma, stream=Stream()) if sigma else nn.Linear
     encoder = (
-        Encoder(spec.inputs, settings.name, _scaling(settings), settings.layer_norm, settings.text)
+        Encoder(
+            spec.inputs, settings.name, _scaling(settings), settings.layer_norm, settings.text, settings.convolutions
+        )
         if settings.target is None
         else _own_encoder(settings, spec)
     )
+    if settings.convolutions.plain() != PLAIN.plain() and not any(
+        isinstance(each, ImageEncoder) for each in encoder.modules()
+    ):
+        raise InputError("network.convolutions is set, but this network has none of ours. Leave those keys out.")
+    agent.n_step = config.buffer.n_step
     with naming_own_classes(InputError):
-        network, agent.n_step = Network(encoder, spec, settings, agent, linear), config.buffer.n_step
+        network = Network(encoder, spec, settings, agent, linear)
         network.adopt(agent)
+    if settings.weight_init == "xavier":
+        network.start_as_xavier()
     dense = [layer for layer in (*network.dense, *network.head.modules()) if isinstance(layer, nn.Linear)]
-    if exploration.name in ("noisy", "param_noise") and not dense:
+    if (sigma or exploration.name == "param_noise") and not dense:
+        noise = "network.noisy_layers" if settings.noisy_layers else f"exploration={exploration.name}"
         raise InputError(
-            f"exploration={exploration.name} perturbs dense layers, and the head of {config.agent.target} has no "
-            "nn.Linear. Set network.hidden, or choose another exploration."
+            f"{noise} perturbs dense layers, and the head of {class_name(agent)} has no nn.Linear. Set "
+            "network.hidden, or choose another exploration."
         )
     if settings.target is None and device.type != "mps":  # where that layout is slow
         encoder.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -245,7 +264,8 @@ def _build_memory(
     buffer, rng, sampler = config.buffer, stream(seed, "replay"), None
     if buffer.sampler.target:
         sampler = build_own(buffer.sampler, "buffer.sampler", Sampler, capacity=buffer.capacity)
-    parts = rng, network.state_size, hindsight, agent.lookahead, sampler
+    bonus = RND(config.bonus, pool.spec, network.device) if config.bonus.name == "rnd" else None
+    parts = rng, network.state_size, hindsight, agent.lookahead, sampler, bonus
     return Replay(buffer, pool.spec, config.num_envs, config.agent.gamma, *parts)
 
 

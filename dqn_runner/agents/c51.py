@@ -26,14 +26,16 @@ class C51(DQN):
     config: Any
     capturable = dueling = True
     unused_keys = ("loss", "squash")
+    takes_any_atoms = True  # a subclass with its own loss or values must say so again
     support: Any = None  # the head's, if it `finds_support`
 
     def __init__(self, config: AgentConfig) -> None:
-        """A subclass with its own loss or values may count on even atoms, so there `auto` is the paper's range."""
+        """For a class that may count on even atoms, `auto` is the paper's range."""
         super().__init__(config)
         unset = {key: end for key, end in PAPERS_SUPPORT.items() if getattr(self.config, key) == "auto"}
-        own = any(defined_in(self, name) is not C51 for name in ("head_shape", "atoms", "q_values", "loss"))
-        self.finds_support = len(unset) == 2 and not own
+        declarer, methods = defined_in(self, "takes_any_atoms"), ("head_shape", "atoms", "q_values", "loss")
+        able = self.takes_any_atoms and all(issubclass(declarer, defined_in(self, name)) for name in methods)
+        self.finds_support = len(unset) == 2 and able
         if not self.finds_support:
             self.config = self.config.model_copy(update=unset)
 

@@ -3,7 +3,7 @@
 The head gives each action's quantiles, and then the levels τ that they are at.
 """
 
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import torch
 from pydantic import Field
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from dqn_runner.agents.dqn import DQN
 from dqn_runner.base.agent import Loss
 from dqn_runner.base.batch import Transitions
+from dqn_runner.base.layers import Streams
 from dqn_runner.base.losses import pick, quantile_huber
 from dqn_runner.base.stream import Stream
 from dqn_runner.config.schema import Positive, PositiveCount, Quantiles
@@ -27,15 +28,15 @@ class IQN(DQN):
 
     config: Settings
     capturable = dueling = True
-    adjustable_keys = ("kappa", "samples")
+    adjustable_keys: ClassVar[tuple[str, ...]] = ("kappa", "samples")
     loss_degrees = (1, 0)
-    unused_keys = ("loss", "squash")
+    unused_keys: ClassVar[tuple[str, ...]] = ("loss", "squash")
 
     def head_shape(self, num_actions: int) -> tuple[int, int]:
         return num_actions, 2 * self.config.quantiles
 
     def build_head(self, features: int, num_actions: int) -> nn.Module:
-        return QuantileHead(features, num_actions, self.config, self.random_stream)
+        return QuantileHead(features, num_actions, self.config, self.random_stream, self.dueling_streams)
 
     def q_values(self, outputs: Tensor) -> Tensor:
         return outputs.chunk(2, dim=-1)[0].mean(dim=-1)
@@ -51,12 +52,16 @@ class IQN(DQN):
 class QuantileHead(nn.Module):
     """Z(τ) = f(features ⊙ φ(τ)), with φ(τ) = ReLU(W·cos(πiτ) + b). Evaluation takes evenly spaced levels."""
 
-    def __init__(self, features: int, num_actions: int, config: IQN.Settings, stream: Stream) -> None:
+    lowest_frequency = 1
+
+    def __init__(self, features: int, num_actions: int, config: IQN.Settings, stream: Stream, streams: int) -> None:
         super().__init__()
         self.quantiles, self.samples, self.stream = config.quantiles, config.samples, stream
         self.embedding = nn.Linear(config.cosines, features)
-        self.dense = nn.Sequential(
-            nn.Linear(features, config.width), nn.ReLU(True), nn.Linear(config.width, num_actions)
+        self.dense = (
+            Streams(features, streams, num_actions)
+            if streams
+            else nn.Sequential(nn.Linear(features, config.width), nn.ReLU(True), nn.Linear(config.width, num_actions))
         )
 
     def forward(self, features: Tensor) -> Tensor:
@@ -66,7 +71,7 @@ class QuantileHead(nn.Module):
             levels = self.stream.uniform(batch, count, device=device)
         else:
             levels = (torch.arange(count, device=device)[None] + 0.5) / count
-        frequencies = torch.pi * torch.arange(1, self.embedding.in_features + 1, device=device)
+        frequencies = torch.pi * (torch.arange(self.embedding.in_features, device=device) + self.lowest_frequency)
         embedded = self.embedding((levels[..., None] * frequencies).cos()).relu_()
         quantiles = self.dense(features[:, None] * embedded).transpose(1, 2)
         return torch.cat([quantiles, levels[:, None].expand_as(quantiles)], dim=2)

@@ -9,7 +9,7 @@ from dqn_runner.config.properties import Is
 from dqn_runner.config.schema import BUFFER_OPTIONS
 from dqn_runner.errors import printable
 
-GROUPS = ("preset", "agent", "buffer", "network", "optimizer", "exploration", "distributed", "env")
+GROUPS = ("preset", "agent", "bonus", "buffer", "network", "optimizer", "exploration", "distributed", "env")
 """Config groups, with those that bring others along first."""
 
 _TASK_AND_SEED = ("env.id", "env.kwargs", "env.reset_options", "seed")
@@ -21,8 +21,11 @@ _ADDED = {
         *(f"env.{key}" for key in ("train_wrappers", "keep_info", "legacy", "vectorized", "actions", "action_bins")),
         *("env.read_as", "env.float64", "network.normalize", "network.scale_values", "network.text"),
         *("optimizer._target_", "exploration._target_", "exploration.fraction", "exploration.finite_steps"),
+        *("agent.augment", "agent.acts_with_target", "network.dueling_streams", "network.noisy_layers"),
+        "network.weight_init",
+        *(key for key in schema_keys() if key.startswith(("agent.resets.", "agent.anneal.", "network.convolutions."))),
     )
-}
+} | {"bonus": "none"}
 _UNSETTLED = {"network.core": "null"}
 _CHOICE_KEYS = {f"{group}.name": group for group in GROUPS}
 

@@ -11,6 +11,7 @@ from dqn_runner.analysis.metrics import EVALUATION, TRAINING, Metric, finite
 from dqn_runner.analysis.ranking import Ranking
 from dqn_runner.analysis.runs import Run
 from dqn_runner.analysis.settings import Setting
+from dqn_runner.analysis.statistics import iqm_of_curves
 
 _POINTS = 100
 
@@ -23,6 +24,12 @@ class Curve(NamedTuple):
     complete: np.ndarray
     """Where every run has a value."""
     runs: np.ndarray
+    values: np.ndarray
+    """Of `(runs, points)`, with NaN where a run has none."""
+
+    @property
+    def iqm(self) -> np.ndarray:
+        return iqm_of_curves(self.values)
 
 
 class TaskCurves:
@@ -74,9 +81,8 @@ def average(logs: Sequence[Series]) -> Curve:
     counts = values.count(axis=0)
     error = values.std(axis=0, ddof=1) / np.sqrt(np.maximum(counts, 1))
     seen = counts > 0
-    return Curve(
-        steps[seen], values.mean(axis=0).data[seen], error.filled(np.nan)[seen], counts[seen] == len(logs), counts[seen]
-    )
+    columns = steps, values.mean(axis=0).data, error.filled(np.nan), counts == len(logs), counts, values.filled(np.nan)
+    return Curve(*(column[..., seen] for column in columns))
 
 
 def _resample(log: Series, steps: np.ndarray, width: float) -> np.ndarray:

@@ -56,13 +56,18 @@ def styled(changes: dict[str, Any] | None = None) -> Iterator[None]:
 
 
 def draw_curve(axes: Axes, curve: Curve, colour: str, **line: Any) -> None:
-    steps, mean, error, complete, _ = curve
-    axes.fill_between(steps, mean - error, mean + error, color=colour, alpha=0.2, linewidth=0)
+    steps, middle, complete, (low, high) = (
+        curve.steps,
+        curve.iqm,
+        curve.complete,
+        statistics.curve_interval(curve.values),
+    )
+    axes.fill_between(steps, low, high, color=colour, alpha=0.2, linewidth=0)
     if not complete.all():
-        axes.plot(steps, mean, color=colour, linestyle=":")
+        axes.plot(steps, middle, color=colour, linestyle=":")
     if (complete & np.isfinite(steps)).sum() <= 1:  # no line to space markers along
         line |= {"marker": "o", "markevery": None}
-    axes.plot(steps, np.where(complete, mean, np.nan), color=colour, **line)
+    axes.plot(steps, np.where(complete, middle, np.nan), color=colour, **line)
 
 
 def draw_profile(axes: Axes, pool: Ranking, lines: dict[Setting, dict[str, Any]]) -> None:

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from dqn_runner.analysis.curves import TaskCurves
-from dqn_runner.analysis.latex import as_latex
+from dqn_runner.analysis.latex import as_latex, games_latex
 from dqn_runner.analysis.page import as_html
 from dqn_runner.analysis.paper import paper_figures
 from dqn_runner.analysis.plots import draw_plots
-from dqn_runner.analysis.records import as_csv, curves_csv
+from dqn_runner.analysis.records import as_csv, curves_csv, games_csv
 from dqn_runner.analysis.report import Report
 from dqn_runner.errors import InputError, printable
 
@@ -20,10 +20,13 @@ def write_files(report: Report, folder: Path) -> list[str]:
     for plot in plots:
         files |= {f"{plot.name}.png": plot.png, f"{plot.name}.svg": plot.svg}
     files |= {"table.tex": as_latex(report).encode(), "curves.csv": curves_csv(report, curves).encode()}
+    if len(report.tasks) > 1:
+        files |= {"games.csv": games_csv(report).encode(), "games.tex": games_latex(report).encode()}
     files |= paper_figures(report, curves)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / "profiles.pdf").unlink(missing_ok=True)  # an earlier report's, which may have had more envs
+        for name in ("profiles.pdf", "games.csv", "games.tex"):  # an earlier report's, which may have had more envs
+            (folder / name).unlink(missing_ok=True)
         for name, content in files.items():
             (folder / name).write_bytes(content)
     except OSError as error:

@@ -2,6 +2,7 @@
 
 import unicodedata
 
+from dqn_runner.analysis.overview import games_table
 from dqn_runner.analysis.ranking import Verdict
 from dqn_runner.analysis.report import Report
 from dqn_runner.analysis.tables import tabulate
@@ -42,6 +43,15 @@ def as_latex(report: Report) -> str:
             # Braces keep a name that starts with [ or * from joining the line break before it.
             lines.append(" & ".join([f"{{{escape(cells['Setting'])}}}", *figures.values()]) + r" \\")
     return "\n".join([*lines, r"\hline", r"\end{tabular}", ""])
+
+
+def games_latex(report: Report) -> str:
+    headings, *rows = games_table(report)
+    lines = [[f"{{{escape(name)}}}", *map(_figure, cells)] for name, *cells in rows]
+    texts = [" & ".join(line) + r" \\" for line in (list(map(escape, headings)), *lines)]
+    split, rule = len(report.tasks) + 1, r"\hline"
+    body = [rule, texts[0], rule, *texts[1:split], rule, *texts[split:], *[rule] * bool(report.pools)]
+    return "\n".join([rf"\begin{{tabular}}{{l{'r' * (len(headings) - 1)}}}", *body, r"\end{tabular}", ""])
 
 
 def escape(text: str) -> str:

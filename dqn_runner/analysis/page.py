@@ -4,6 +4,7 @@ from base64 import b64encode
 from collections.abc import Iterable, Sequence
 from html import escape
 
+from dqn_runner.analysis.overview import games_table
 from dqn_runner.analysis.plots import Plot
 from dqn_runner.analysis.ranking import Ranking, Verdict
 from dqn_runner.analysis.report import Report
@@ -45,6 +46,7 @@ def as_html(report: Report, plots: Sequence[Plot]) -> str:
         _each("p", overview(report)),
         f"<ul>{_each('li', report.notes)}</ul>" if report.notes else "",
         *map(_section, headline),
+        _games(games_table(report)) if len(report.tasks) > 1 else "",
         *map(_figure, plots),
         *map(_section, details),
         _each("footer", [LEGEND]),
@@ -63,6 +65,11 @@ def _section(ranking: Ranking) -> str:
     body = "\n".join(f"{start}{_each('td', cells.values())}</tr>" for start, cells in zip(starts, rows, strict=True))
     table = f"<table><thead><tr>{_each('th', rows[0])}</tr></thead><tbody>\n{body}\n</tbody></table>"
     return f"<section>{_each('h2', [ranking.title])}{table}</section>"
+
+
+def _games(lines: list[list[str]]) -> str:
+    body = "\n".join(f"<tr>{_each('td', line)}</tr>" for line in lines[1:])
+    return f"<section><h2>All envs</h2><table><thead><tr>{_each('th', lines[0])}</tr></thead>{body}</table></section>"
 
 
 def _figure(plot: Plot) -> str:

@@ -28,7 +28,7 @@ def draw_plots(report: Report, tasks: Sequence[TaskCurves]) -> list[Plot]:
     leaders = report.order
     colours = dict(zip(leaders, COLOURS, strict=False))
     cut = f" The leading {len(colours)} of {len(leaders):,} settings are shown." if len(colours) < len(leaders) else ""
-    curves = "Mean over seeds, with a band of one standard error; dotted where some runs have no data."
+    curves = "Interquartile mean over seeds, with its 95% bootstrap interval; dotted where some runs have no data."
     scores = "Interquartile mean with its 95% bootstrap interval." + ("" if report.pools else " Each tick is one run.")
     with styled():
         return [

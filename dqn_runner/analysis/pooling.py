@@ -32,7 +32,7 @@ def _comparable(samples: Sequence[Sample], pool: str, notes: list[str]) -> list[
     for sample in samples:
         if sample.by_seed:
             scored[sample.setting][sample.task] = sample
-    spans = [set(tasks) for tasks in scored.values() if len(tasks) > 1]
+    spans = [set(tasks) for setting, tasks in scored.items() if len(tasks) > 1 and setting.runs]  # none is published
     if not spans:
         return []
     common = set.intersection(*spans)

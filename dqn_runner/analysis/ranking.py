@@ -1,8 +1,10 @@
 """Ranking the settings on one task, or on several pooled."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from math import isfinite
+from typing import NamedTuple
 
 from dqn_runner.analysis import statistics
 from dqn_runner.analysis.metrics import Metric, finite
@@ -18,6 +20,12 @@ class Verdict(StrEnum):
     WORSE = "worse"
     UNCLEAR = "unclear"
     TOO_FEW = "too few seeds"
+
+
+class Aggregate(NamedTuple):
+    value: float
+    low: float | None
+    high: float | None
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,8 @@ class Row:
     p_best_beats: float | None = None
     p_value: float | None = None
     verdict: Verdict | None = None
+    aggregates: dict[str, Aggregate] = field(default_factory=dict)
+    """In a pool."""
 
     @property
     def setting(self) -> Setting:
@@ -50,6 +60,11 @@ class Row:
     @property
     def failed(self) -> int:
         return sum(len(sample.failed) for sample in self.samples)
+
+    @property
+    def missed(self) -> int:
+        """The runs that finished with no score."""
+        return sum(run.finished and run.seed not in sample.by_seed for sample in self.samples for run in sample.runs)
 
     @property
     def unfinished(self) -> int:
@@ -83,7 +98,11 @@ def rank_pool(settings: Sequence[Sequence[Sample]], scales: dict[str, Scale], me
     for samples in settings:
         bounds = [scales[sample.task] for sample in samples]
         scores = [(sample.scores - low) / (high - low) for sample, (low, high) in zip(samples, bounds, strict=True)]
-        rows.append(_describe(samples, scores))
+        found = statistics.aggregates(scores).items()
+        aggregates = {
+            name: Aggregate(x, *map(finite, span or (None, None))) for name, (x, span) in found if isfinite(x)
+        }
+        rows.append(replace(_describe(samples, scores), aggregates=aggregates))
     return _rank(rows, metric)
 
 
@@ -100,7 +119,9 @@ def _rank(rows: list[Row], metric: Metric) -> list[Row]:
     sign = 1 if metric.minimize else -1
 
     def place(row: Row) -> list[tuple[bool, float]]:
-        return [(value is None, sign * (value or 0)) for value in (row.iqm, row.mean, row.latest)]
+        """A setting must not gain from runs that never reached the goal, and so have no count of steps."""
+        missed = row.missed / (row.missed + sum(map(len, row.scores)) or 1) if metric.goal is not None else 0
+        return [(False, missed), *((value is None, sign * (value or 0)) for value in (row.iqm, row.mean, row.latest))]
 
     best, *others = sorted(rows, key=place)
     if not any(row.seeds for row in others):
@@ -111,6 +132,8 @@ def _rank(rows: list[Row], metric: Metric) -> list[Row]:
 def _compare(best: Row, row: Row, metric: Metric) -> Row:
     pair = (row.scores, best.scores) if metric.minimize else (best.scores, row.scores)
     chance = statistics.probability_higher(*pair)
+    if metric.goal is not None and (best.missed or row.missed):
+        return row
     if not statistics.enough_seeds(*pair):
         return replace(row, p_best_beats=chance, verdict=Verdict.TOO_FEW)
     p_value = statistics.rank_test(*pair)

@@ -10,30 +10,42 @@ from typing import Any
 import numpy as np
 
 from dqn_runner.analysis.curves import TaskCurves
+from dqn_runner.analysis.overview import games_table
 from dqn_runner.analysis.ranking import Ranking, Row
 from dqn_runner.analysis.report import Report
 from dqn_runner.errors import printable
 
 
 def as_json(report: Report) -> str:
-    return json.dumps(_records(report), indent=2, allow_nan=False)
+    return json.dumps(as_records(report), indent=2, allow_nan=False)
 
 
 def as_csv(report: Report) -> str:
-    records = _records(report)
+    records = as_records(report)
     return _csv([records[0], *(record.values() for record in records)])
+
+
+def games_csv(report: Report) -> str:
+    headings, *lines = games_table(report)
+    return _csv([headings, *([name, *map(_plain_number, cells)] for name, *cells in lines)])
+
+
+def _plain_number(cell: str) -> float | str:
+    return cell if "[" in cell or not cell else float(cell.replace(",", ""))
 
 
 def curves_csv(report: Report, curves: Sequence[TaskCurves]) -> str:
     """A row for each point of each setting's mean curve."""
     rows: list[Iterable[Any]] = [
-        ("env", "setting", "metric", "step", "train_seconds", "mean", "standard_error", "runs")
+        ("env", "setting", "metric", "step", "train_seconds", "mean", "standard_error", "runs", "iqm")
     ]
     order = report.order
     for task in curves:
         for setting in (setting for setting in order if setting in task.logs):
             curve = task.by_steps(setting)
-            points = np.stack([curve.steps, task.by_seconds(setting).steps, curve.mean, curve.error, curve.runs], 1)
+            points = np.stack(
+                [curve.steps, task.by_seconds(setting).steps, curve.mean, curve.error, curve.runs, curve.iqm], 1
+            )
             names = task.title, setting.name, printable(task.name)
             rows += [(*names, *map(_number, point)) for point in points.tolist()]
     return _csv(rows)
@@ -49,7 +61,7 @@ def _csv(rows: Iterable[Iterable[Any]]) -> str:
     return text.getvalue()
 
 
-def _records(report: Report) -> list[dict[str, Any]]:
+def as_records(report: Report) -> list[dict[str, Any]]:
     return [_record(report, ranking, row) for ranking in report.rankings for row in ranking.rows]
 
 
@@ -76,6 +88,13 @@ def _record(report: Report, ranking: Ranking, row: Row) -> dict[str, Any]:
         "latest": row.latest,
         "scores": None if pooled else row.samples[0].by_seed,
         "label": row.setting.label,
+        "published": not row.setting.runs,
+        **{
+            f"{name}{suffix}": row.aggregates[name][place] if name in row.aggregates else None
+            for name in ("median", "mean", "optimality_gap")
+            for place, suffix in enumerate(("", "_ci_low", "_ci_high"))
+            if (name, suffix) != ("mean", "")
+        },
     }
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dqn_runner.analysis import atari
+from dqn_runner.analysis.baselines import read_baselines
 from dqn_runner.analysis.labels import with_labels
 from dqn_runner.analysis.metrics import EVALUATION, TRAINING, Metric, find_metric
 from dqn_runner.analysis.pooling import pool_tasks
@@ -51,7 +52,12 @@ class Report:
 
 
 def build_report(
-    paths: Sequence[Path], metric_name: str = EVALUATION, *, minimize: bool = False, labels: Sequence[str] = ()
+    paths: Sequence[Path],
+    metric_name: str = EVALUATION,
+    *,
+    minimize: bool = False,
+    labels: Sequence[str] = (),
+    baselines: Path | None = None,
 ) -> Report:
     notes: list[str] = []
     runs = load_runs(paths, notes)
@@ -59,6 +65,8 @@ def build_report(
     settings, shared = group_settings(runs, timing=metric.is_timing)
     settings = with_labels(settings, labels)
     samples = take_samples(settings, metric, notes)
+    if baselines:
+        samples += read_baselines(baselines, {sample.task for sample in samples}, notes)
     human = _human_scales(runs, metric, notes)
 
     by_task: dict[str, list[Sample]] = defaultdict(list)
@@ -95,7 +103,7 @@ def _plays_short(run: Run, metric: Metric) -> bool:
 
 
 def _warn_of_few_seeds(tasks: list[Ranking]) -> list[str]:
-    rows = [row for task in tasks for row in task.rows]
+    rows = [row for task in tasks for row in task.rows if row.setting.runs]
     notes = []
     if any(row.verdict is Verdict.TOO_FEW for row in rows):
         notes.append("Too few seeds to tell some settings apart: on one env that takes 4 of each or more.")

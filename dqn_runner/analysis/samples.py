@@ -69,6 +69,9 @@ def _explain_missing_scores(samples: list[Sample], metric: Metric) -> list[str]:
         notes.append(f"No score yet for {counted(len(unfinished), 'unfinished run')}: {listed(unfinished)}.")
     if blank := [run.folder for s in samples for run in s.runs if run.finished and run.seed not in s.by_seed]:
         advice = f" Without evaluations, use --metric {TRAINING}." if metric.name == EVALUATION else ""
+        advice += " They never reached it, and a setting ranks first by its share of such runs." * (
+            metric.goal is not None
+        )
         notes.append(f"No finite {metric.name} in {counted(len(blank), 'finished run')}: {listed(blank)}.{advice}")
     return notes
 

@@ -4,16 +4,17 @@
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 Scores = Sequence[np.ndarray]
+Rule = Callable[[list[np.ndarray]], np.ndarray]  # an estimate from each row of the tasks' `(rows, seeds)` scores
 
 ALPHA = 0.05
 """Intervals cover 1 - ALPHA, and a difference counts below this p-value."""
 
-_RESAMPLES = 10_000
+_RESAMPLES, _CURVE_RESAMPLES = 10_000, 200
 _VALUES_AT_ONCE = 1_000_000
 
 
@@ -34,16 +35,48 @@ def iqm(scores: Scores) -> float:
 
 
 def iqm_interval(scores: Scores) -> tuple[float, float] | None:
-    """The percentile bootstrap interval, drawing seeds within each task. The same scores give the same interval."""
+    return _intervals(scores, [_iqm_of_rows])[0]
+
+
+def aggregates(scores: Scores) -> dict[str, tuple[float, tuple[float, float] | None]]:
+    """Each with its interval. The median is over the tasks' means, and the optimality gap the mean shortfall from 1."""
+    rules: dict[str, Rule] = {
+        "median": lambda tasks: np.median([task.mean(axis=1) for task in tasks], axis=0),
+        "iqm": _iqm_of_rows,
+        "mean": lambda tasks: np.mean([task.mean(axis=1) for task in tasks], axis=0),
+        "optimality_gap": lambda tasks: 1 - np.mean([task.clip(max=1).mean(axis=1) for task in tasks], axis=0),
+    }
+    values = (float(rule([task[None] for task in scores])[0]) for rule in rules.values())
+    return dict(zip(rules, zip(values, _intervals(scores, list(rules.values())), strict=True), strict=True))
+
+
+def _intervals(scores: Scores, rules: Sequence[Rule]) -> list[tuple[float, float] | None]:
+    """The percentile bootstrap, drawing seeds within each task. The same scores give the same intervals."""
     if min(map(len, scores)) < 2:
-        return None
+        return [None] * len(rules)
     rng = np.random.default_rng(0)
     tasks = [np.sort(task) for task in scores]
     batches = math.ceil(_RESAMPLES * sum(map(len, tasks)) / _VALUES_AT_ONCE)
     rows = math.ceil(_RESAMPLES / batches)
-    estimates = [_iqm_of_rows([rng.choice(task, (rows, len(task))) for task in tasks]) for _ in range(batches)]
-    low, high = np.quantile(np.concatenate(estimates), [ALPHA / 2, 1 - ALPHA / 2])
-    return float(low), float(high)
+    draws = ([rng.choice(task, (rows, len(task))) for task in tasks] for _ in range(batches))
+    estimates = np.concatenate([[rule(draw) for rule in rules] for draw in draws], axis=1)
+    return [(low, high) for low, high in np.quantile(estimates, [ALPHA / 2, 1 - ALPHA / 2], axis=1).T.tolist()]
+
+
+def iqm_of_curves(values: np.ndarray) -> np.ndarray:
+    """Of `(…, runs, points)`, over the runs that are not NaN at each point."""
+    ordered, counts = np.sort(values, axis=-2), np.isfinite(values).sum(axis=-2, keepdims=True)
+    ranks = np.arange(values.shape[-2])[:, None]
+    middle = (ranks >= counts // 4) & (ranks < counts - counts // 4)
+    return np.where(middle, ordered, 0).sum(axis=-2) / np.where(middle.any(axis=-2), middle.sum(axis=-2), np.nan)
+
+
+def curve_interval(values: np.ndarray) -> np.ndarray:
+    """The lower and the upper bound of `iqm_of_curves`, from resamples of whole runs. One run has none."""
+    draws = np.random.default_rng(0).integers(len(values), size=(_CURVE_RESAMPLES, len(values)))
+    estimates = np.sort(iqm_of_curves(values[draws]), axis=0)
+    places = np.outer([ALPHA / 2, 1 - ALPHA / 2], np.isfinite(estimates).sum(axis=0)).astype(int)
+    return np.where(np.isfinite(values).sum(axis=0) > 1, np.take_along_axis(estimates, places, axis=0), np.nan)
 
 
 def _iqm_of_rows(tasks: list[np.ndarray]) -> np.ndarray:

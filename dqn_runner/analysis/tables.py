@@ -12,7 +12,7 @@ LEGEND = "IQM: interquartile mean. P(best wins): the chance that a run of the be
 def overview(report: Report) -> list[str]:
     rows = [row for task in report.tasks for row in task.rows]
     runs = counted(sum(len(row.samples[0].runs) for row in rows), "run")
-    settings = counted(len({row.setting for row in rows}), "setting")
+    settings = counted(len({row.setting for row in rows if row.setting.runs}), "setting")
     lines = [f"{runs}, {settings}, {counted(len(report.tasks), 'env')}. Score: {report.metric.description}."]
     return [*lines, f"All runs: {' '.join(report.shared)}"] if report.shared else lines
 
@@ -20,12 +20,12 @@ def overview(report: Report) -> list[str]:
 def tabulate(ranking: Ranking) -> list[dict[str, str]]:
     """Each row's cells by heading, without the columns that are empty throughout."""
     values = [abs(value) for row in ranking.rows for value in (row.mean, row.latest) if value]
-    rows = [_cells(row, _number_format(max(values, default=1.0))) for row in ranking.rows]
+    rows = [_cells(row, number_format(max(values, default=1.0))) for row in ranking.rows]
     headings = [heading for heading in rows[0] if any(row[heading] for row in rows)]
     return [{heading: row[heading] for heading in headings} for row in rows]
 
 
-def _number_format(largest: float) -> str:
+def number_format(largest: float) -> str:
     """One format for a whole table, with three or four digits in its largest value."""
     if not 1e-4 <= largest < 1e9:
         return "z.2e"

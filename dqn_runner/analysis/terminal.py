@@ -5,11 +5,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from dqn_runner.analysis.overview import games_table
 from dqn_runner.analysis.ranking import Ranking, Verdict
 from dqn_runner.analysis.report import Report
 from dqn_runner.analysis.tables import LEGEND, overview, tabulate
 
-_MOST_ROWS = 50
+_MOST_ROWS, _MOST_COLUMNS = 50, 8
 _RUN_STATE = ("Failed", "Unfinished", "So far")
 
 
@@ -21,6 +22,14 @@ def print_report(report: Report, console: Console) -> None:
         console.print(_table(ranking, console.width))
         if len(ranking.rows) > _MOST_ROWS:
             console.print(Text(f"The best {_MOST_ROWS} of {len(ranking.rows):,}; --json and --out have all.", "dim"))
+    if len(report.tasks) > 1:
+        headings, *lines = (cells[: _MOST_COLUMNS + 1] for cells in games_table(report))
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for place, heading in enumerate(headings):
+            table.add_column(Text(heading), justify="right" if place else "left", overflow="fold")
+        for cells in lines:
+            table.add_row(*map(Text, cells))
+        console.print(Text("\nAll envs", "bold cyan"), table)
     console.print(Text(f"\n{LEGEND}", "dim"), soft_wrap=True)
     print_notes(report, console)
 

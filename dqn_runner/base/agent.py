@@ -10,6 +10,8 @@ import numpy as np
 from torch import Tensor, nn
 
 from dqn_runner.base.batch import Transitions
+from dqn_runner.base.layers import Streams
+from dqn_runner.base.resets import annealed, shrink_and_perturb, since_reset
 from dqn_runner.base.stream import Stream
 from dqn_runner.config.schema import AgentConfig, Config
 from dqn_runner.config.validation import typed_agent
@@ -37,11 +39,16 @@ class Agent(ABC):
 
     dueling = False  # its head has a row of values for each action, so `network.dueling=auto` may split them
 
+    optimistic = False  # its values are meant to lie beyond any return at first, which is then no sign of trouble
+
     lookahead = 0  # `batch.window` holds this many steps from each sampled one
 
     on_policy = False  # True makes all three choices below as A2C does. Each can also be set by itself.
 
-    n_step = 1  # the run's `buffer.n_step`, from `setup` on
+    shrunk_modules: tuple[str, ...] = ()  # its modules that `agent.resets` treats as it does the encoder
+
+    # The run's `buffer.n_step` and `network.dueling_streams`, from `build_head` on.
+    n_step, dueling_streams = 1, 0
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -70,19 +77,23 @@ class Agent(ABC):
 
     def build_head(self, features: int, num_actions: int) -> nn.Module:
         """A module from `(batch, features)` to `(batch, *head_shape)`. Dueling asks it for one more action."""
-        rows, width = self.head_shape(num_actions)
-        return nn.Sequential(nn.Linear(features, rows * width), nn.Unflatten(1, (rows, width)))
+        (rows, width), hidden = self.head_shape(num_actions), self.dueling_streams
+        layers = Streams(features, hidden, rows, width) if hidden else nn.Linear(features, rows * width)
+        return nn.Sequential(layers, nn.Unflatten(1, (rows, width)))
 
     def horizon(self, updates: int) -> tuple[int, float]:
         """The n and the γ of the next batch's returns. n is at most `buffer.n_step`."""
-        return self.n_step, self.config.gamma
+        config = self.config
+        return annealed(config, self.n_step, updates) if config.anneal.updates else (self.n_step, config.gamma)
 
     def step_extras(self, rng: np.random.Generator) -> Mapping[str, Any]:
         """Numbers or arrays to store with one env's step. The loss gets them back in `batch.extras`."""
         return {}
 
-    def after_update(self, learner: Any) -> None:  # noqa: B027
+    def after_update(self, learner: Any) -> None:
         """Called after each gradient step, with a `LearnerView`."""
+        if not since_reset(self.config.resets, learner.updates):
+            shrink_and_perturb(learner, self.config.resets.keep, self.shrunk_modules)
 
     def state_dict(self) -> Any:
         """Whatever else it must remember across a resume."""
@@ -93,6 +104,10 @@ class Agent(ABC):
 
     @cached_property
     def random_stream(self) -> Stream:
+        return Stream()
+
+    @cached_property
+    def augment_stream(self) -> Stream:
         return Stream()
 
     def check_config(self, config: Config) -> None:  # noqa: B027

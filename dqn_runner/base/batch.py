@@ -41,6 +41,10 @@ class Transitions:
     target_network: Callable[[Inputs], Tensor]
     online_features: Callable[[Inputs], Tensor]  # what the head gets, with a gradient
     target_features: Callable[[Inputs], Tensor]
+    latent: Tensor  # what the online encoder gives at the step, with a gradient
+    target_latent: Callable[[Inputs], Tensor]
+    online_projection: Callable[[Tensor], Tensor]  # the first dense layer on a latent, with no noise and no ReLU
+    target_projection: Callable[[Tensor], Tensor]
     step: Tensor  # env steps so far
     window: Window
     extras: Mapping[str, Tensor]  # what was stored with each step

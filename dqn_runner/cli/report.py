@@ -22,7 +22,7 @@ _PIPED_WIDTH = 200
 @guarded
 def main(argv: Sequence[str] | None = None) -> None:
     args = _parser().parse_intermixed_args(argv)
-    report = build_report(args.paths, args.metric, minimize=args.minimize, labels=args.label)
+    report = build_report(args.paths, args.metric, minimize=args.minimize, labels=args.label, baselines=args.baselines)
     written = []
     if args.out:
         from dqn_runner.analysis.files import write_files  # Matplotlib is slow to import
@@ -53,7 +53,13 @@ def _parser() -> argparse.ArgumentParser:
     add("--out", type=_path, metavar="DIR", help="also write an HTML page, a LaTeX table, CSVs and figures there")
     add("--label", action="append", default=[], metavar="OVERRIDES=NAME", help="name a setting; their order is kept")
     add("--json", action="store_true", help="print JSON in place of the tables")
-    add("--metric", default=EVALUATION, metavar="NAME", help="a summary field or a logged value (default: %(default)s)")
+    add(
+        "--metric",
+        default=EVALUATION,
+        metavar="NAME",
+        help="a summary field, a logged value, auc or steps_to:SCORE (default: %(default)s)",
+    )
+    add("--baselines", type=_path, metavar="FILE.csv", help="published scores: method, env, score and, if any, seed")
     add("--minimize", action="store_true", help="rank the lowest score first")
     return parser
 

@@ -36,7 +36,7 @@ def select(library: Library, overrides: Sequence[Override]) -> Selection:
             if f"agent.{key}" not in (*selection.origins, *typed_keys(overrides)):
                 data["agent"].pop(key, None)
     if isinstance(optimizer := data.get("optimizer"), dict) and optimizer.get("_target_"):  # it has its own defaults
-        for key in optimizer.keys() & {"weight_decay", "eps", "betas", "decay", "momentum"}:
+        for key in optimizer.keys() & {"weight_decay", "eps", "betas", "decay", "decay_vectors", "momentum"}:
             if f"optimizer.{key}" not in (*selection.origins, *typed_keys(overrides)):
                 del optimizer[key]
     declare_own_keys(

@@ -29,7 +29,7 @@ def needed_option(config: Config, key: str, is_atari: Callable[[EnvConfig], bool
         )
     if group == "tracker" and owners and owners[0] not in config.tracker.options and key != f"tracker.{owners[0]}":
         return f"tracker={owners[0]}"
-    if group in ("agent", "optimizer", "exploration", "distributed"):
+    if group in ("agent", "optimizer", "exploration", "bonus", "distributed"):
         section = getattr(config, group)
         if owners and section.name not in owners and getattr(section, "target", None) is None:
             return " or ".join(f"{group}={owner}" for owner in owners)
@@ -47,6 +47,12 @@ def _idle(config: Config) -> Iterator[Rule]:
     buffer, exploration = config.buffer, config.exploration
     if config.network.normalize is True:
         yield ("network.rescale",), "with network.normalize=true"
+    if not config.agent.resets.every:
+        yield ("agent.resets.count", "agent.resets.keep"), "with agent.resets.every=0"
+    if not config.agent.anneal.updates:
+        yield ("agent.anneal.n_step", "agent.anneal.gamma"), "with agent.anneal.updates=0"
+    if config.network.dueling_streams and config.agent.name in ("iqn", "btr"):
+        yield ("agent.width",), "beside network.dueling_streams"
     if not config.tracker.options:
         yield ("tracker.project", "tracker.group"), "without tracker=wandb or tracker=mlflow"
     for key, readers in unread_keys(buffer.options):

@@ -11,7 +11,7 @@ from dqn_runner.config.properties import Is, ReadBy
 from dqn_runner.config.schema import Config
 from dqn_runner.errors import did_you_mean
 
-GROUPS = ("env", "network", "buffer", "optimizer", "exploration", "agent", "preset", "distributed", "tracker")
+GROUPS = ("env", "network", "buffer", "optimizer", "exploration", "agent", "bonus", "preset", "distributed", "tracker")
 OUR_GROUPS = (*GROUPS, "hydra/launcher", "hydra/sweeper", "hydra/sweeper/sampler")  # each always has a choice
 COMBINING = ("buffer", "tracker")  # those that take a list of options
 

@@ -103,6 +103,14 @@ class EnvConfig(Section):
     float64: Annotated[bool, TRAINING] = True
 
 
+class ConvolutionsConfig(Section):
+    scale: Annotated[PositiveCount, Field(le=64)] = 1
+    padding: Literal["valid", "same"] = "valid"
+    spectral_norm: bool = False
+    pool: Count = 0
+    renormalize: bool = False
+
+
 class NetworkConfig(Pluggable):
     name: Literal["auto", "mlp", "nature", "small_cnn", "impala"]
     hidden: Annotated[list[Width], Field(max_length=limits.LAYERS)]
@@ -114,6 +122,10 @@ class NetworkConfig(Pluggable):
     normalize: bool | Literal["auto"] = False
     scale_values: bool | Literal["auto"] = False
     text: Literal["gru", "ngrams"] = "gru"
+    dueling_streams: Annotated[Count, Field(le=limits.WIDTH)] = 0
+    noisy_layers: NonNegative = 0.0
+    weight_init: Literal["default", "xavier"] = "default"
+    convolutions: ConvolutionsConfig = Field(default_factory=ConvolutionsConfig)
 
 
 class PriorityConfig(Section):
@@ -191,6 +203,7 @@ class OptimizerConfig(Pluggable):
     betas: Annotated[tuple[Decay, Decay], RESUMABLE] = (0.9, 0.999)
     decay: Annotated[Decay, RESUMABLE] = 0.95
     momentum: Decay = 0.0
+    decay_vectors: bool = True
 
 
 class ExplorationConfig(Pluggable):
@@ -204,6 +217,25 @@ class ExplorationConfig(Pluggable):
     sigma: Positive = 0.5
     adapt_every: Annotated[PositiveCount, RESUMABLE] = 50
     spread: Annotated[NonNegative, RESUMABLE] = 7.0
+
+
+class ResetsConfig(Section):
+    every: Count = 0
+    count: Count = 0
+    keep: Share = 0.5
+
+
+class AnnealConfig(Section):
+    updates: Count = 0
+    n_step: Span = 3
+    gamma: Share = 0.97
+
+
+class BonusConfig(Section):
+    name: Literal["none", "rnd"] = "none"
+    weight: Annotated[NonNegative, RESUMABLE] = 0.5
+    lr: Positive = 1e-4
+    width: Annotated[PositiveCount, Field(le=16_384)] = 128
 
 
 class AgentConfig(Pluggable):
@@ -221,6 +253,10 @@ class AgentConfig(Pluggable):
     double: Annotated[bool, RESUMABLE]
     loss: Annotated[Literal["huber", "mse"], RESUMABLE]
     max_grad_norm: Annotated[MaxNorm, RESUMABLE]
+    augment: Annotated[Literal["none", "shift", "auto"], RESUMABLE] = "none"
+    acts_with_target: bool = False
+    resets: Annotated[ResetsConfig, RESUMABLE] = Field(default_factory=ResetsConfig)
+    anneal: Annotated[AnnealConfig, RESUMABLE] = Field(default_factory=AnnealConfig)
 
 
 class EvalConfig(Section):
@@ -304,6 +340,7 @@ class Config(Section):
     eval: Annotated[EvalConfig, RESUMABLE]
     checkpoint: Annotated[CheckpointConfig, RESUMABLE, SPEED]
     tracker: Annotated[TrackerConfig, RESUMABLE, LABEL] = Field(default_factory=TrackerConfig)
+    bonus: BonusConfig = Field(default_factory=BonusConfig)
     preset: PresetConfig
     distributed: DistributedConfig
 

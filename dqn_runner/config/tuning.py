@@ -22,7 +22,7 @@ TUNERS = ("preset", "env", "agent")
 BASE = "_base_"
 """In the `agent` section of a user's own agent: the built-in option whose `when` entries apply to it too."""
 
-FAMILIES = {"minigrid": r"(^|:)(MiniGrid|BabyAI)-"}
+FAMILIES = {"minigrid": r"(^|:)(MiniGrid|BabyAI)-", "screens": r"(^|:)(ALE/|Vizdoom)|NoFrameskip"}
 """Further conditions under `when`, which hold for an `env.id` of this form."""
 
 _NAMED = (*TUNERS, "network", "optimizer", "exploration")

@@ -70,7 +70,8 @@ def validate(config: DictConfig | Mapping[str, Any], own_options: Collection[str
     for key, value in flatten(data).items():
         if value == "???":
             example = "env.id=ALE/Seaquest-v5" if "sticky" in data["env"] else "env.id=Taxi-v4"
-            raise BadKey(key, f"{key} has no value. Give one, as in {example if key == 'env.id' else f'{key}=VALUE'}.")
+            example = f"{example}, or add -m to run a suite" if key == "env.id" else f"{key}=VALUE"
+            raise BadKey(key, f"{key} has no value. Give one, as in {example}.")
     for *sections, name in (key.split(".") for key in keys_that(Is.PATH)):
         section = data[sections[0]] if sections else data
         if isinstance(section.get(name), str):
@@ -222,7 +223,7 @@ def _unknown(key: str, value: Any, known: Collection[str], advice: str = "") -> 
 
 def _check_sections(raw: dict[str, Any]) -> None:
     for group in GROUPS:
-        if group not in raw and group != "tracker":  # version 1 had none
+        if group not in raw and group not in ("tracker", "bonus"):  # version 1 had neither
             raise BadKey(
                 group, f"The config has no {group} section. Compose it from overrides, or load a run's config.yaml."
             )

@@ -14,7 +14,7 @@ _DARK, _WHITE, _BLUE, _ORANGE = range(4)
 
 
 def register() -> None:
-    for task in (BitFlip, Memory, Chain, Gamble):
+    for task in (BitFlip, Memory, Chain, Gamble, DeepSea):
         gym.register(f"dqn_runner/{task.__name__}-v0", f"{__name__}:{task.__name__}")
     gym.register("dqn_runner/Fetch-v0", "dqn_runner.envs.fetch:Fetch")
 
@@ -194,3 +194,38 @@ class Gamble(Task):
 
     def _cells(self) -> list[Any]:
         return [[_WHITE if self.choice == action else colour for action, colour in enumerate((_BLUE, _ORANGE))]]
+
+
+class DeepSea(Task):
+    """bsuite's: sink a row each step, to the left or to the right. Only going right throughout finds the treasure.
+
+    Each move to the right costs 0.01/size. Which action means right is a fixed coin flip for each cell.
+    """
+
+    def __init__(self, size: int = 20, mapping_seed: int = 42, render_mode: str | None = None) -> None:
+        super().__init__(render_mode)
+        self.size = whole_number("size", size, 2)
+        if size > 1000:
+            raise ValueError("size must be 1,000 or less")
+        self.right = np.random.RandomState(whole_number("mapping_seed", mapping_seed, 0)).binomial(1, 0.5, (size, size))
+        self.action_space = spaces.Discrete(2)
+        self.observation_space = spaces.Box(0, 1, (size * size,), np.float32)
+
+    def _begin(self) -> None:
+        self.column = 0
+
+    def _act(self, action: int) -> tuple[float, bool, dict[str, Any]]:
+        right = bool(action == self.right[self.steps - 1, self.column])
+        found = right and self.column == self.size - 1
+        self.column = min(max(self.column + (1 if right else -1), 0), self.size - 1)
+        return found - 0.01 / self.size * right, self.steps == self.size, {"is_success": found}
+
+    def _observe(self) -> np.ndarray:
+        grid = np.zeros((self.size, self.size), np.float32)
+        grid[self.steps : self.steps + 1, self.column] = 1
+        return grid.ravel()
+
+    def _cells(self) -> list[Any]:
+        cells = np.full((self.size, self.size), _BLUE)
+        cells[-1, -1], cells[min(self.steps, self.size - 1), self.column] = _ORANGE, _WHITE
+        return cells.tolist()

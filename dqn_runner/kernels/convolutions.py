@@ -29,7 +29,7 @@ class Patches(NamedTuple):
 
 def supports(field: Field, part: ImageEncoder) -> bool:
     layers = [layer for layer in part.stages.modules() if isinstance(layer, nn.Conv2d)]
-    plain = part.gate is None and all(layer.padding == (0, 0) for layer in layers)
+    plain = part.is_plain and part.gate is None and all(layer.padding == (0, 0) for layer in layers)
     return plain and not (field.kind == "codes" and part.padding)
 
 

@@ -99,7 +99,7 @@ class KernelSteps(transitions.Steps):
     def _columns(self, prefix: str) -> dict[str, Tensor]:
         return {name: torch.from_numpy(array) for name, array in under(prefix, self._arrays.columns).items()}
 
-    def _call(self, name: str, network: Callable[[Inputs], Tensor], inputs: Inputs, gradient: bool) -> Tensor:
+    def _call(self, name: str, network: Callable[[Any], Tensor], inputs: Inputs, gradient: bool) -> Tensor:
         self.ran_modules = self.ran_modules or gradient
         return super()._call(name, network, inputs, gradient)
 

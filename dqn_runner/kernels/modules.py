@@ -15,9 +15,9 @@ from dqn_runner.system.compiling import helper, kernel
 WIDE = 1 << 16  # weights; below this, oneDNN's cost for each call outweighs its speed
 
 
-def accelerate(network: Network) -> None:
+def accelerate(network: Network, whole_pixels: bool = True) -> None:
     """Swap the stand-ins in. The weights and their names stay as they are."""
-    if isinstance(network.encoder, Encoder):
+    if whole_pixels and isinstance(network.encoder, Encoder):
         for i, field in enumerate(network.encoder.fields):
             if field.kind == "image" and field.dtype == "uint8":
                 network.encoder.inputs[i] = source = KernelImageInput(field)

@@ -26,7 +26,7 @@ def supports(field: Field, part: nn.Module) -> bool:
     if not isinstance(part, ImageEncoder) or part.gate is not None or (field.kind, field.dtype) != ("image", "uint8"):
         return False
     first = next(layer for layer in part.modules() if isinstance(layer, nn.Conv2d))
-    return first.stride == (CELL, CELL) and (field.padded or field.shape[2] % CELL == 0)
+    return part.is_plain and first.stride == (CELL, CELL) and (field.padded or field.shape[2] % CELL == 0)
 
 
 class StoredFrames(ImageInput):

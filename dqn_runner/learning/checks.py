@@ -107,6 +107,12 @@ def _check_own_parts(config: Config, agent: Agent, name: str) -> None:
         raise InputError(f"{name} has no replay, so buffer.sampler has nothing to draw from. Leave it out.")
     if agent.samples_actions and config.exploration.target:
         raise InputError(f"{name} explores by sampling its policy, so exploration._target_ cannot apply. Leave it out.")
+    if config.bonus.name != "none" and agent.uses_rollouts:
+        raise InputError(f"bonus={config.bonus.name} is worked out as a replay is sampled, and {name} has none.")
+    if config.agent.acts_with_target and (config.distributed.name != "none" or not agent.uses_target_network):
+        raise InputError("agent.acts_with_target needs one target network, so neither Ray nor an agent without one.")
+    if config.network.noisy_layers and (agent.samples_actions or config.exploration.name in ("noisy", "param_noise")):
+        raise InputError("network.noisy_layers adds noise to an epsilon schedule, and this run has none. Set it to 0.")
     for key, section, base in _own_parts(config):
         own_arguments(section, key, own_class(section, key, base))
 

@@ -1,6 +1,6 @@
 """From a batch to the gradient of the agent's loss."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Protocol
 
@@ -12,6 +12,7 @@ from dqn_runner.base.agent import Agent
 from dqn_runner.base.batch import Transitions
 from dqn_runner.base.stream import to_device
 from dqn_runner.errors import OwnClassFailed
+from dqn_runner.learning.augment import augmented
 from dqn_runner.learning.frames import DeviceFrames
 from dqn_runner.learning.mistakes import checked_loss
 from dqn_runner.learning.transitions import Networks, SequenceSteps, Steps
@@ -49,9 +50,10 @@ class Autograd:
         amp: bool = False,
         compile: bool = False,
         frames: DeviceFrames | None = None,
+        images: Collection[str] = (),
     ) -> None:
-        """With `frames`, a batch gives rows in place of the observations that those hold."""
-        self._frames = frames
+        """With `frames`, a batch gives rows in place of the observations that those hold. `images` are augmented."""
+        self._frames, self._images = frames, images
         self.agent, self._prioritized = agent, prioritized
         self._parameters, self._device = weights.parameters, weights.flat.device
         double = agent.config.double and target is not online
@@ -98,11 +100,16 @@ class Autograd:
         return self._view(self._gathered(moved), now)
 
     def _gathered(self, batch: Batch[Tensor]) -> Batch[Tensor]:
-        if self._frames is None:
+        if self._frames is None and not self._images:
             return batch
-        ahead = self._frames.gather(under(WINDOW_OBS, batch.columns))
-        columns = batch.columns and batch.columns | {WINDOW_OBS + name: x for name, x in ahead.items()}
-        return batch._replace(obs=self._frames.gather(batch.obs), columns=columns)
+        obs, ahead = map(self._seen, (batch.obs, under(WINDOW_OBS, batch.columns)))
+        return batch._replace(
+            obs=obs, columns=(batch.columns or {}) | {WINDOW_OBS + name: x for name, x in ahead.items()}
+        )
+
+    def _seen(self, obs: dict[str, Tensor]) -> dict[str, Tensor]:
+        obs = self._frames.gather(obs) if self._frames else obs
+        return augmented(obs, self._images, self.agent.augment_stream) if self._images else obs
 
     def _view(self, batch: Batch[Tensor], step: Tensor) -> Transitions:
         return (Steps if batch.sequences is None else SequenceSteps)(self.networks, batch, step)

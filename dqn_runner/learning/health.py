@@ -33,9 +33,13 @@ class Health:
         self._start = 0 if agent.uses_rollouts else config.agent.learning_starts
         # These learn from rewards that the env has not paid in this run.
         self._has_other_rewards = bool(
-            config.buffer.her or config.buffer.learned_her or config.buffer.preload or config.init_from
+            config.buffer.her
+            or config.buffer.learned_her
+            or config.buffer.preload
+            or config.init_from
+            or config.bonus.name != "none"
         )
-        self._has_values = config.agent.target is None and not agent.samples_actions
+        self._has_values = config.agent.target is None and not (agent.samples_actions or agent.optimistic)
         self._network = network
         self._support = (
             (agent.config.v_min, agent.config.v_max) if isinstance(agent, C51) and not agent.finds_support else None

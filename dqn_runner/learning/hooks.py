@@ -13,3 +13,4 @@ class LearnerView:
     network: Network  # the live one: change its weights in place
     target_network: Network
     reset_optimizer: Callable[[], None]  # forget its moments
+    fresh_network: Callable[[], Network]  # a new one on the CPU, with new random weights

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -20,6 +20,7 @@ from dqn_runner.learning.optimizer import CLIP_WINDOW
 from dqn_runner.learning.schedules import crossed
 from dqn_runner.learning.units import Units
 from dqn_runner.learning.updater import Updater
+from dqn_runner.networks.network import Network
 from dqn_runner.networks.own import held_apart
 from dqn_runner.networks.weights import Weights
 from dqn_runner.replay.batch import Batch
@@ -42,10 +43,12 @@ class Learner(ABC):
         updater: Updater,
         units: Units | None,
         frames: DeviceFrames | None,
+        fresh_network: Callable[[], Network],
     ) -> None:
+        self._fresh_network = fresh_network
         self.agent, self.config, self.weights, self.target = agent, agent.config, weights, target
         self._horizon: Any = None  # as the agent last gave it
-        self._calls_agent = defined_in(agent, "after_update") is not Agent  # an empty call would still need its checks
+        self._calls_agent = defined_in(agent, "after_update") is not Agent or agent.config.resets.every > 0
         self._counts_updates = agent.config.target_clock == "updates"
         self._is_new = True
         self.updater, self.gradient, self.optimizer = updater, updater.gradient, updater.optimizer
@@ -108,7 +111,14 @@ class Learner(ABC):
         both: Any = self.weights, self.target or self.weights
         with torch.no_grad():
             self.agent.after_update(
-                LearnerView(self.optimizer.updates, step, both[0].network, both[1].network, self.optimizer.reset)
+                LearnerView(
+                    self.optimizer.updates,
+                    step,
+                    both[0].network,
+                    both[1].network,
+                    self.optimizer.reset,
+                    self._fresh_network,
+                )
             )
         for weights in both:
             weights.reclaim()

@@ -18,7 +18,16 @@ FIRST_CLIP, CLIP_WINDOW = 10.0, 256  # of `agent.max_grad_norm=auto`
 class Optimizer:
     """PyTorch's update rules. Their state is a few flat tensors, kept here so that every back end saves the same."""
 
-    def __init__(self, config: OptimizerConfig, max_norm: MaxNorm, weights: Tensor, gradient: Tensor) -> None:
+    def __init__(
+        self,
+        config: OptimizerConfig,
+        max_norm: MaxNorm,
+        weights: Tensor,
+        gradient: Tensor,
+        decayed: Tensor | None = None,
+    ) -> None:
+        """`decayed` is 1 for the weights that AdamW shrinks, if not all."""
+        self._decayed = decayed
         self.config, self.max_norm, self.weights, self.gradient = config, max_norm, weights, gradient
         # The norm to clip at, or 0, and the largest norm since `adapt_clip`.
         self.clip = weights.new_tensor([FIRST_CLIP if max_norm == "auto" else max_norm or 0.0, 0.0])
@@ -65,6 +74,8 @@ class Optimizer:
         """It never waits for the device, so a graph can capture it. PyTorch's SGD and RMSprop would, for `lr`."""
         config, weights, gradient, slots = self.config, self.weights, self.gradient, self.slots
         norm = self.clip_gradient()
+        if self._decayed is not None:
+            weights.addcmul_(weights * (-lr * config.weight_decay), self._decayed)
         if config.name in ("adam", "adamw"):
             adam(
                 *([weights], [gradient], [slots["mean"]], [slots["square"]], [], [count]),
@@ -75,7 +86,7 @@ class Optimizer:
                 beta2=config.betas[1],
                 lr=lr,
                 eps=config.eps,
-                weight_decay=config.weight_decay,
+                weight_decay=config.weight_decay if self._decayed is None else 0.0,
                 decoupled_weight_decay=config.name == "adamw",
                 maximize=False,
             )

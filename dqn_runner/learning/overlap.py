@@ -63,7 +63,7 @@ class OverlappedLearner(ReplayLearner):
             self.gradient.begin(batch, self._busy)
         self._settle()
         self._moves_target = moves_target
-        self.acting.follow(self.weights)
+        self.acting.follow(self.target if self.target and self.config.acts_with_target else self.weights)
         if self.beside:
             self._running = self.beside.submit(self._learn_from, drawn, before, step)
         else:

@@ -9,6 +9,7 @@ from typing import Any
 from dqn_runner.base.agent import Agent, declared, defined_in
 from dqn_runner.config.schema import Config
 from dqn_runner.envs.spec import Spec
+from dqn_runner.errors import InputError
 
 
 def resolve(config: Config, spec: Spec, agent: Agent) -> Config:
@@ -26,4 +27,14 @@ def resolve(config: Config, spec: Spec, agent: Agent) -> Config:
     if config.buffer.recurrent and not network.core:
         settled["core"] = "lstm"
     noted = config.settled | {f"network.{key}": value for key, value in settled.items()}
-    return config.model_copy(update={"network": network.model_copy(update=settled), "settled": noted})
+    settings, has_images = config.agent, any(field.kind == "image" for field in spec.inputs)
+    if settings.augment == "auto":
+        noted["agent.augment"] = "shift" if has_images else "none"
+        settings = settings.model_copy(update={"augment": noted["agent.augment"]})
+    if settings.augment == "shift" and not has_images:
+        raise InputError(
+            f"agent.augment=shift moves images, and {config.env.id} observes none. Set agent.augment=none."
+        )
+    return config.model_copy(
+        update={"network": network.model_copy(update=settled), "agent": settings, "settled": noted}
+    )

@@ -15,7 +15,17 @@ from dqn_runner.networks.network import Network
 from dqn_runner.replay.batch import EXTRAS, WINDOW, WINDOW_OBS, Batch, Grid, under
 from dqn_runner.replay.extras import IS_DEMO
 
-_COMPUTED = ("outputs", "target_outputs", "next_outputs", "next_choice", "obs", "next_obs", "window", "extras")
+_COMPUTED = (
+    "outputs",
+    "target_outputs",
+    "next_outputs",
+    "next_choice",
+    "obs",
+    "next_obs",
+    "window",
+    "extras",
+    "latent",
+)
 
 
 @dataclass(frozen=True)
@@ -37,6 +47,8 @@ class Networks:
 
 class Steps(Transitions):
     """Single steps. The batch's observations are theirs, and then those that they bootstrap from."""
+
+    _latent: Tensor | None = None
 
     def __init__(self, networks: Networks, batch: Batch[Tensor], step: Tensor) -> None:
         self._networks, self._batch, self.step = networks, batch, step
@@ -64,10 +76,18 @@ class Steps(Transitions):
 
     def _run(self, network: Network, next: bool, gradient: bool = False) -> Tensor:
         with self._networks.running(gradient):
-            return network(self._stored(self._next if next else self._now))[0]
+            latent = network.encoder(self._stored(self._next if next else self._now))
+            self._latent = latent if gradient else self._latent
+            return network.on_latent(latent)
 
     def _compute_outputs(self) -> Tensor:
         return self._run(self._networks.online, next=False, gradient=True)
+
+    def _compute_latent(self) -> Tensor:
+        """The pass for `outputs` may leave it behind."""
+        self.outputs  # noqa: B018
+        found = self._latent
+        return self._call("latent", self._networks.online.encoder.on_inputs, self.obs, True) if found is None else found
 
     def _compute_target_outputs(self) -> Tensor:
         return self._run(self._networks.target, next=False)
@@ -119,7 +139,16 @@ class Steps(Transitions):
     def target_features(self, inputs: Inputs) -> Tensor:  # type: ignore[override]
         return self._call("target_features", self._networks.target.features_of, inputs, False)
 
-    def _call(self, name: str, network: Callable[[Inputs], Tensor], inputs: Inputs, gradient: bool) -> Tensor:
+    def target_latent(self, inputs: Inputs) -> Tensor:  # type: ignore[override]
+        return self._call("target_latent", self._networks.target.encoder.on_inputs, inputs, False)
+
+    def online_projection(self, latent: Tensor) -> Tensor:  # type: ignore[override]
+        return self._call("online_projection", self._networks.online.projection, latent, torch.is_grad_enabled())
+
+    def target_projection(self, latent: Tensor) -> Tensor:  # type: ignore[override]
+        return self._call("target_projection", self._networks.target.projection, latent, False)
+
+    def _call(self, name: str, network: Callable[[Any], Tensor], inputs: Inputs, gradient: bool) -> Tensor:
         with self._networks.running(gradient):
             return network(inputs)
 
@@ -150,7 +179,7 @@ class SequenceSteps(Steps):
         with torch.set_grad_enabled(gradient):
             return self._unrolled[network].index_select(0, sequences.next if next else sequences.now)
 
-    def _call(self, name: str, network: Callable[[Inputs], Tensor], inputs: Inputs, gradient: bool) -> Tensor:
+    def _call(self, name: str, network: Callable[[Any], Tensor], inputs: Inputs, gradient: bool) -> Tensor:
         raise RunError(
             f"{self._networks.agent_name} calls batch.{name}, but with buffer=recurrent an observation has no outputs "
             "apart from its sequence. Leave recurrent out, and try env.frame_stack."

@@ -1,30 +1,48 @@
 """The convolutional stacks, by name."""
 
+import torch
 from torch import Tensor, nn
+from torch.nn.utils.parametrizations import spectral_norm
+
+from dqn_runner.config.schema import ConvolutionsConfig
+from dqn_runner.errors import InputError
 
 SCREEN = 36  # the shortest side that three strided layers fit
+
+PLAIN = ConvolutionsConfig()
 
 Layers = list[tuple[int, int, int]]  # channels, kernel, stride
 
 
-def make_convolutions(name: str, shape: tuple[int, ...], codes: bool, gated: bool, layer_norm: bool) -> nn.Sequential:
+def make_convolutions(
+    name: str, shape: tuple[int, ...], codes: bool, gated: bool, layer_norm: bool, config: ConvolutionsConfig = PLAIN
+) -> nn.Sequential:
     """Stages for images of `(channels, height, width)`. A mission gates the channels after the first stage."""
-    channels, side = shape[0], min(shape[1:])
+    channels, side, sides = shape[0], min(shape[1:]), list(shape[1:])
     stages: list[nn.Module] = []
     if name == "impala":
-        for width in (16, 32, 32):
+        for width in (16 * config.scale, 32 * config.scale, 32 * config.scale):
             entry = nn.Conv2d(channels, width, 3, padding=1)
-            stages.append(nn.Sequential(entry, nn.MaxPool2d(3, 2, padding=1), Residual(width), Residual(width)))
+            blocks = (Residual(width, config.spectral_norm) for _ in range(2))
+            stages.append(nn.Sequential(entry, nn.MaxPool2d(3, 2, padding=1), *blocks))
             channels = width
         return nn.Sequential(*stages, nn.ReLU())
+    if config.spectral_norm:
+        raise InputError("network.convolutions.spectral_norm is for residual blocks. Add network=impala.")
     if codes and gated and name == "small_cnn":
         # The mission gates the attributes themselves, and too few channels follow to give each kind of object its own.
         # What is learned about "red" and about "key" then carries over to a red key.
-        return nn.Sequential(nn.Identity(), nn.Sequential(_he(nn.Conv2d(channels, 6, 1)), nn.ReLU(inplace=True)))
+        return nn.Sequential(
+            nn.Identity(), nn.Sequential(_he(nn.Conv2d(channels, 6 * config.scale, 1)), nn.ReLU(inplace=True))
+        )
     for width, kernel, stride in [(32, 8, 4), (64, 4, 2), (64, 3, 1)] if name == "nature" else _small(side, codes):
-        norm = [ChannelNorm(width)] if layer_norm and side >= SCREEN else []
-        stages.append(nn.Sequential(_he(nn.Conv2d(channels, width, kernel, stride)), *norm, nn.ReLU(inplace=True)))
-        channels = width
+        layers: list[nn.Module] = [_he(nn.Conv2d(channels, channels := width * config.scale, kernel, stride))]
+        if config.padding == "same":
+            rows, columns = (max(kernel - (each % stride or stride), 0) for each in sides)
+            layers.insert(0, nn.ZeroPad2d((columns // 2, columns - columns // 2, rows // 2, rows - rows // 2)))
+            sides = [-(-each // stride) for each in sides]
+        layers += [ChannelNorm(channels)] if layer_norm and side >= SCREEN else []
+        stages.append(nn.Sequential(*layers, nn.ReLU(inplace=True)))
     return nn.Sequential(*stages)
 
 
@@ -54,13 +72,24 @@ class ChannelNorm(nn.LayerNorm):
 
 
 class Residual(nn.Module):
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, spectral: bool) -> None:
         super().__init__()
         first, second = (nn.Conv2d(channels, channels, 3, padding=1) for _ in range(2))
+        for layer in (first, second) * spectral:
+            spectral_norm(layer)
         self.branch = nn.Sequential(nn.ReLU(), first, nn.ReLU(inplace=True), second)
 
     def forward(self, images: Tensor) -> Tensor:
         return images + self.branch(images)
+
+
+def max_pooled(images: Tensor, side: int) -> Tensor:
+    """As `adaptive_max_pool2d`, whose gradient on CUDA is not deterministic."""
+    for axis in (2, 3):
+        size = images.shape[axis]
+        spans = ((i * size // side, -(-(i + 1) * size // side)) for i in range(side))
+        images = torch.stack([images.narrow(axis, low, high - low).max(dim=axis).values for low, high in spans], axis)
+    return images
 
 
 def margin(stages: nn.Sequential, side: int) -> int:

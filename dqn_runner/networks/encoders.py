@@ -9,9 +9,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from dqn_runner.base.batch import Inputs
+from dqn_runner.base.layers import renormalized
+from dqn_runner.config.schema import ConvolutionsConfig
 from dqn_runner.envs.spec import MISSION, Field, Spec
 from dqn_runner.errors import InputError
-from dqn_runner.networks.convolutions import SCREEN, make_convolutions, margin
+from dqn_runner.networks.convolutions import PLAIN, SCREEN, make_convolutions, margin, max_pooled
 from dqn_runner.networks.core import run_rnn
 from dqn_runner.networks.frozen import frozen_parts
 from dqn_runner.networks.inputs import Scaling, make_input
@@ -72,16 +74,31 @@ class Ngrams(nn.Module):
 
 class ImageEncoder(nn.Module):
     def __init__(
-        self, name: str, shape: tuple[int, ...], codes: bool, gated: bool, layer_norm: bool, padded: bool
+        self,
+        name: str,
+        shape: tuple[int, ...],
+        codes: bool,
+        gated: bool,
+        layer_norm: bool,
+        padded: bool,
+        config: ConvolutionsConfig = PLAIN,
     ) -> None:
         super().__init__()
-        self.stages = make_convolutions(name, shape, codes, gated, layer_norm)
-        below, beside = (margin(self.stages, side) for side in shape[1:])
+        self.stages = make_convolutions(name, shape, codes, gated, layer_norm, config)
+        self.config, self.is_plain = config, (config.padding, config.pool, config.renormalize) == ("valid", 0, False)
+        below, beside = (margin(self.stages, side) * (config.padding == "valid") for side in shape[1:])
         self.padding = (0, beside, 0, below) if padded and (below or beside) else None
         self.drops_edges = not padded and bool(below or beside)
         channels = self.stages[0](torch.zeros(1, *shape)).shape[1]
         size = TextEncoder.SIZE  # normalised, or the gates of all missions would start out nearly alike
         self.gate = nn.Sequential(nn.LayerNorm(size), nn.Linear(size, channels)) if gated else None
+        with torch.no_grad():
+            last = self.stages.eval()(functional.pad(torch.zeros(1, *shape), self.padding or ())).shape
+        if config.pool > min(last[2:]):
+            raise InputError(
+                f"network.convolutions.pool={config.pool} is above the last map's {last[2]}x{last[3]}. Lower it."
+            )
+        self.map_shape = config.pool or last[2], config.pool or last[3], last[1]
 
     def forward(self, images: Tensor, mission: Tensor | None) -> Tensor:
         if self.padding:
@@ -90,7 +107,8 @@ class ImageEncoder(nn.Module):
             images = stage(images)
             if depth == 0 and self.gate is not None:
                 images = images * (2 * self.gate(mission).sigmoid())[:, :, None, None]
-        return images.permute(0, 2, 3, 1).flatten(1)
+        latent = (max_pooled(images, self.config.pool) if self.config.pool else images).permute(0, 2, 3, 1).flatten(1)
+        return renormalized(latent) if self.config.renormalize else latent
 
 
 def choose(name: str, field: Field, text: str = "gru") -> str:
@@ -113,6 +131,7 @@ class FieldEncoder(nn.Module):
 
     names: list[str]
     inputs: nn.ModuleList
+    map_shape: tuple[int, int, int] | None = None  # if its output is one image's map
 
     def encode(self, inputs: list[Tensor]) -> Tensor:
         raise NotImplementedError
@@ -149,7 +168,13 @@ class Encoder(FieldEncoder):
     """Encodes each field in the way that suits it, and joins the results."""
 
     def __init__(
-        self, fields: Sequence[Field], name: str, rescale: Scaling = False, layer_norm: bool = False, text: str = "gru"
+        self,
+        fields: Sequence[Field],
+        name: str,
+        rescale: Scaling = False,
+        layer_norm: bool = False,
+        text: str = "gru",
+        convolutions: ConvolutionsConfig = PLAIN,
     ) -> None:
         super().__init__()
         self.fields, self.choices = fields, [choose(name, field, text) for field in fields]
@@ -165,7 +190,11 @@ class Encoder(FieldEncoder):
                 self.parts.append(simple[choice]())
             else:
                 codes, gated = field.kind == "codes", self.mission is not None
-                self.parts.append(ImageEncoder(choice, source.shape, codes, gated, layer_norm, field.padded))
+                self.parts.append(
+                    ImageEncoder(choice, source.shape, codes, gated, layer_norm, field.padded, convolutions)
+                )
+        images = [part for part in self.parts if isinstance(part, ImageEncoder)]
+        self.map_shape = images[0].map_shape if images and len(fields) == 1 else None
 
     def encode(self, inputs: list[Tensor]) -> Tensor:
         mission = None if self.mission is None else self.parts[self.mission](inputs[self.mission])

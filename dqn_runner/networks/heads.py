@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from dqn_runner.agents.c51 import C51
 from dqn_runner.base.agent import Agent, declared, defined_in
+from dqn_runner.base.layers import Streams
 from dqn_runner.config.schema import NetworkConfig
 from dqn_runner.errors import InputError
 from dqn_runner.networks.frozen import frozen_parts
@@ -58,7 +59,13 @@ class OwnHead(Head):
 def make_head(
     agent: Agent, features: int, num_actions: int, linear: Linear, budget: Budget, config: NetworkConfig
 ) -> Head:
+    agent.dueling_streams = config.dueling_streams
+    budget.spend(2 * config.dueling_streams * features)
+    if config.dueling_streams and not config.dueling:
+        raise InputError("network.dueling_streams separates the two parts of a dueling head. Set network.dueling=true.")
     head = _plain_head(agent, features, num_actions, linear, budget, bool(config.dueling))
+    if config.dueling_streams and not any(isinstance(each, Streams) for each in head.modules()):
+        raise InputError(f"The head of {class_name(agent)} has no separate streams. Set network.dueling_streams=0.")
     if isinstance(agent, C51) and agent.finds_support:
         head.scale = ValueScale(())
         head.support = agent.support = Support(agent.config.atoms)
@@ -72,7 +79,7 @@ def _plain_head(agent: Agent, features: int, num_actions: int, linear: Linear, b
     if not (isinstance(shape, tuple | list) and len(shape) == 2 and min(shape) > 0):
         raise InputError(f"{name}.head_shape returned {shape!r}. It must be two counts, as in (num_actions, 1).")
     rows, width = shape
-    if defined_in(agent, "build_head") is Agent:
+    if defined_in(agent, "build_head") is Agent and not agent.dueling_streams:
         return LinearHead(features, rows, width, budget.watching(linear), dueling)
 
     module = agent.build_head(features, num_actions + dueling)

@@ -34,7 +34,7 @@ class Network(nn.Module):
     ) -> None:
         super().__init__()
         self.encoder = encoder
-        size = encoder.width(spec)
+        size = latent = encoder.width(spec)
         budget = Budget()
         self.dense = dense_stack(size, config.hidden, budget.watching(linear), config.layer_norm)
         size = config.hidden[-1] if config.hidden else size
@@ -43,6 +43,7 @@ class Network(nn.Module):
         self.features = config.core_size if config.core else size
         self.head = make_head(agent, self.features, spec.num_actions, linear, budget, config)
         self.input_shape, self.num_actions = encoder.input_shape, spec.num_actions
+        self.latent_shape = encoder.map_shape or (1, 1, latent)  # height, width and channels, flattened
         self.agent_modules: AgentModules | None = None
         self.train()
         for frozen in (each for part in self._users_parts() for each in part.frozen):
@@ -53,6 +54,13 @@ class Network(nn.Module):
         agent.setup(self)
         if parts := held_apart(agent, self):
             self.agent_modules = AgentModules(parts)
+
+    def start_as_xavier(self) -> None:
+        for layer in self.modules():
+            if isinstance(layer, nn.Linear | nn.Conv2d):
+                for name, parameter in layer.named_parameters():
+                    if parameter.requires_grad and "sigma" not in name:
+                        (nn.init.xavier_uniform_ if parameter.ndim > 1 else nn.init.zeros_)(parameter)
 
     @property
     def state_size(self) -> int:
@@ -81,6 +89,14 @@ class Network(nn.Module):
     def features_of(self, inputs: Inputs) -> Tensor:
         """What the head gets, for observations in the form that `encoder.as_inputs` gives."""
         return self.dense(self.encoder.on_inputs(inputs)).float()
+
+    def on_latent(self, latent: Tensor) -> Tensor:
+        """The outputs, from the encoder's. It is for networks with no core."""
+        return self._finish(self.dense(latent))
+
+    def projection(self, latent: Tensor) -> Tensor:
+        first: Any = self.dense[0]
+        return nn.functional.linear(latent, first.weight, first.bias).float()
 
     def on_inputs(self, inputs: Inputs) -> Tensor:
         return self._finish(self.features_of(inputs))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -53,6 +53,18 @@ class Keys(NamedTuple):
     steps: np.ndarray  # each window's real steps, if it is a sequence
 
 
+class Bonus(Protocol):
+    """An intrinsic reward."""
+
+    def add_bonus(self, windows: Windows, store: Store) -> None: ...
+
+    def metrics(self) -> dict[str, float]: ...
+
+    def saved(self) -> dict[str, Any]: ...
+
+    def restore(self, state: Mapping[str, Any]) -> None: ...
+
+
 class Replay:
     """A window becomes readable when all of it is written, and stops being so before any of it is overwritten."""
 
@@ -67,8 +79,9 @@ class Replay:
         hindsight: Callable[[Store], Hindsight] | None = None,
         lookahead: int = 0,
         sampler: Sampler | None = None,
+        bonus: Bonus | None = None,
     ) -> None:
-        self.config, self.rng, self._lookahead = config, rng, lookahead
+        self.config, self.rng, self._lookahead, self.bonus = config, rng, lookahead, bonus
         self.horizon = config.n_step, float(gamma)  # it may change between batches, and n may only be lower
         self.extras: Extras | None = None
         self.layout = Layout.of(config, spec, lookahead)
@@ -82,7 +95,7 @@ class Replay:
         self._most_waiting = _MOST_WAITING if sampler is None else 0
         self.hindsight = hindsight(self.store) if hindsight else None
         self._states = self.store.add_note("state", (state_size,), "float32") if config.recurrent else None
-        self._single = not (config.recurrent or hindsight or lookahead)
+        self._single = not (config.recurrent or hindsight or lookahead or bonus)
         rings = self.store.reward, self.store.flags, self.store.size
         self._read_steps = bound(
             read_steps, *rings, later=(1.0, 1, _NO_STEPS, *np.zeros((2, 1), np.float32), _NO_STEPS)
@@ -157,6 +170,8 @@ class Replay:
         windows = Windows(*read_windows(starts, store.reward, store.flags, layout.ahead, store.size))
         if self.hindsight:
             relabelled, goals = self.hindsight.relabel(windows, self.rng)
+        if self.bonus:
+            self.bonus.add_bonus(windows, store)
         returns, discounts, spans, ends = n_step_returns(*windows, layout.length, n, gamma)
 
         sequences, rows, owners = None, ends.ravel(), None
@@ -221,7 +236,8 @@ class Replay:
     def metrics(self) -> dict[str, float]:
         store = self.store
         fill = int(store.written.clip(max=store.size).sum()) / (store.size * store.num_envs)
-        return {"replay_fill": fill, **(self.hindsight.metrics() if self.hindsight else {})}
+        parts = (part.metrics() for part in (self.hindsight, self.bonus) if part)
+        return {"replay_fill": fill} | {name: value for each in parts for name, value in each.items()}
 
     def state_dict(self) -> dict[str, Any]:
         """Everything but the store, which is saved in segments."""
@@ -229,6 +245,7 @@ class Replay:
             "rng": self.rng.bit_generator.state,
             "sampler": self.sampler.state_dict(),
             "hindsight": self.hindsight.state_dict() if self.hindsight else None,
+            "bonus": self.bonus.saved() if self.bonus else None,
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -238,6 +255,8 @@ class Replay:
             self.sampler.load_state_dict(state["sampler"])
         if self.hindsight:
             self.hindsight.load_state_dict(state["hindsight"])
+        if self.bonus:
+            self.bonus.restore(state["bonus"])
 
 
 @exact_kernel

@@ -154,6 +154,8 @@ def first_selection(library: Library, texts: Sequence[str]) -> Selection:
     for axis in typed:
         if axis.varies and is_hydras(axis.key):
             raise InputError(f"{axis.text}: Hydra's own keys cannot be swept. Give one value.")
+        if axis.varies and axis.key == "suite":
+            raise InputError(f"{axis.text}: each suite has its own tasks. Start one sweep for each.")
     selection = select(library, parse(axis.at(axis.extremes[0]) for axis in typed))
     for axis in (axis for axis in typed if axis.varies):
         at = next(i for i, text in enumerate(selection.arguments) if split(text)[1] == axis.key)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from dqn_runner.analysis.atari import random_and_human
 from dqn_runner.config.library import Library
 from dqn_runner.errors import InputError
 from dqn_runner.storage.folder import RunFolder
@@ -13,7 +14,7 @@ from dqn_runner.storage.manifest import Manifest
 from dqn_runner.sweeps import plan, settings
 from dqn_runner.sweeps.axes import grid
 from dqn_runner.sweeps.launchers import processes
-from dqn_runner.sweeps.plan import OBJECTIVES
+from dqn_runner.sweeps.plan import OBJECTIVES, first_selection, new_sweep
 from dqn_runner.sweeps.resume import amend_sweep
 from dqn_runner.sweeps.search import Search
 from dqn_runner.sweeps.trials import point, read_trials
@@ -148,3 +149,19 @@ def test_a_pruner_follows_the_objectives_own_curve(objective, followed):
     line = {"step": 104, "eval_return_mean": 1, "eval_return_std": 2, "eval_length_mean": 3}
     assert objective in OBJECTIVES
     assert point(line, {"objective": objective, "eval": {"every": 50}}) == (100, followed)
+
+
+@pytest.mark.parametrize(
+    ("suite", "tasks", "steps"),
+    [("atari100k", 26, 1e5), ("atari57", 57, 5e7), ("atari5", 5, 5e7), ("minatar", 5, 5e6), ("classic", 4, None)],
+)
+def test_a_suite_has_a_job_for_each_task_under_its_protocol(suite, tasks, steps):
+    library, texts = Library(), [f"suite={suite}", "preset=nature", "seed=0,1"]
+    planned = new_sweep(library, texts, first_selection(library, texts))
+    configs = [job.config for job in planned.jobs(list(grid(planned.axes())))]
+    ids = {config["env"]["id"] for config in configs}
+    assert (len(configs), len(ids)) == (2 * tasks, tasks)
+    assert steps is None or {config["total_steps"] for config in configs} == {steps}
+    if "atari" in suite:
+        assert all(random_and_human({"id": each}) for each in ids)
+        assert {config["env"]["sticky"] for config in configs} == {0 if suite == "atari100k" else 0.25}

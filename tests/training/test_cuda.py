@@ -28,6 +28,7 @@ VARIANTS = [
     "agent=munchausen buffer.device=cpu env.frame_stack=2",
     f"{GOALS} agent=a2c optimizer=sgd",
 ]
+PICTURES = "env.id=envs_for_tests:Spaces-v0 env.kwargs.observation=tiny_image"
 WHOLE_BATCHES = [
     *(options for options in VARIANTS if "recurrent" not in options),
     "preset=rainbow agent.train_every=8 agent.updates=10",
@@ -36,6 +37,9 @@ WHOLE_BATCHES = [
     "agent._target_=graph_parts.Pure network._target_=graph_parts.Dropping buffer=prioritized",
     f"{GOALS} agent._target_=own_parts.Foreseeing buffer=[her,nstep] agent.target_clock=updates agent.target_every=3",
     "exploration._target_=own_parts.Counting buffer.sampler._target_=own_parts.Ranked",
+    f"{PICTURES} agent=spr agent.jumps=2 agent.augment=shift agent.resets.every=9 agent.acts_with_target=true",
+    f"{PICTURES} agent=btr network=impala network.convolutions={{spectral_norm:true,pool:1}} network.dueling_streams=4",
+    "agent=bootstrapped agent.members=3 bonus=rnd optimizer=adamw optimizer.decay_vectors=false",
 ]
 PADDED = [
     f"{SCREENS} agent=qr buffer=[her,recurrent,prioritized] {SEQUENCES}",
