@@ -121,6 +121,7 @@ UNSEEN = {  # the overrides after `env=gym`, and what is required at 100,000 ste
     "FlappyBird": ("env.id=flappy_bird_gymnasium:FlappyBird-v0 env.kwargs.use_lidar=false", "30"),
     "MountainCar": ("env.id=MountainCar-v0", ""),
 }
+SEEDS = {"LunarLander": 10}  # some runs settle for hovering, so three say little
 MINATAR = {"Asterix": "17", "Breakout": "10", "Freeway": "50", "Seaquest": "20", "SpaceInvaders": "44"}
 
 TABLES = [
@@ -130,10 +131,18 @@ TABLES = [
         "The final policy on 100 fresh episodes of at most 2,000 steps. In other units, CartPole's observations are "
         "scaled by 0.001 to 10,000 and shifted, and its rewards are 1,000 times as large; the score is in the first "
         "units. Alarms count the run's warnings that it may not be learning. Seeds 0 to 6 were seen in tuning, so "
-        "these are 7 to 9. Stable-Baselines3 is its default DQN on seed 0 alone, with "
+        "these start at 7. Stable-Baselines3 is its default DQN on seed 0 alone, with "
         "the same action bins, and `FlatObsWrapper` on MiniGrid.",
         [
-            Row(f"gym-{name.lower().replace(' ', '-')}", f"env=gym {typed}", 3, "", goal and f"goal {goal}", True, 7)
+            Row(
+                f"gym-{name.lower().replace(' ', '-')}",
+                f"env=gym {typed}",
+                SEEDS.get(name, 3),
+                "",
+                goal and f"goal {goal}",
+                True,
+                7,
+            )
             for name, (typed, goal) in UNSEEN.items()
         ],
         {"Return": own_return, "Alarms": alarms},

@@ -12,6 +12,7 @@ from dqn_runner.replay.batch import Batch
 
 GAP = 10  # sizes this many times apart are of different kinds
 KEPT, KEEP_EVERY, LOOK_EVERY = 1024, 16, 256  # returns, from one batch in so many; batches between looks at them
+EARLY = 2048  # batches. A new scale undoes what was learned, so after these a minority of small rewards brings none
 LIMITS = 1e-12, 1e12  # squares must fit float32
 LONGEST = 10_000  # the horizon that an undiscounted return is taken to have
 
@@ -72,6 +73,8 @@ class Units:
         horizon = max(1, paid / max(steps - discounts, steps / LONGEST))  # in rewards
         kind, per_reward = smallest_kind(sizes), 0.3 * horizon**0.5
         least, unit, most = np.clip(per_reward * np.array([sizes.min(), np.median(kind), kind[-1]]), *LIMITS).tolist()
+        if self._batches > EARLY and 2 * len(kind) < len(sizes):  # such as the jitter of a craft that has landed
+            most = np.inf
         same_centre = abs(centre - self.centre) <= GAP**2 * unit and bool(centre) == bool(self.centre)
         if changed := not (self._is_set and least / GAP < self.unit < most * GAP and same_centre):
             self.centre, self.unit, self._high = centre, unit, NO_KNEE

@@ -12,6 +12,7 @@ from dqn_runner import load_policy, train
 from dqn_runner.agents.c51 import project
 from dqn_runner.learning.statistics import robust_moments
 from dqn_runner.networks.scales import compress, expand
+from dqn_runner.replay.batch import Batch
 
 
 def learned(folder, steps, *typed):
@@ -90,3 +91,13 @@ def test_outliers_hardly_move_a_readings_scale(size, count, offset):
 def test_uneven_atoms_keep_the_mean():
     shared = project(torch.tensor([[2.0, 55.0, 500.0]]), torch.tensor([[0.5, 0.3, 0.2]]), torch.tensor([0.0, 10, 100]))
     assert shared[0].tolist() == pytest.approx([0.4, 0.1 + 0.15, 0.15 + 0.2])
+
+
+@pytest.mark.parametrize(("share", "follows"), [(0.1, False), (0.9, True)])
+def test_a_late_kind_of_tiny_rewards_resets_the_scale_only_if_it_is_the_usual_one(build, share, follows):
+    units, rng = build().learner.units, np.random.default_rng(0)
+    for tiny in [0] * 3000 + [share] * 1000:
+        returns = rng.uniform(-3, 3, 64) * np.where(rng.random(64) < tiny, 1e-7, 1)
+        if units.observe(Batch({}, None, returns, np.full(64, 0.97), None)):
+            units.apply()
+    assert (units.unit < 1e-3, units.outsized) == (follows, follows)
