@@ -17,6 +17,7 @@ import gymnasium as gym
 import numpy as np
 
 from dqn_runner import load_policy, train
+from dqn_runner.errors import RunError
 
 GAMMA, TIME_LIMIT = 0.9, 25
 SMALLEST_GAP = 0.25  # between the best action and the next, in the plain rewards' unit
@@ -126,7 +127,10 @@ def mistakes(draw: int, overrides: tuple[str, ...] = ()) -> list[str]:
     """Train on a draw. Returns a line for each state in which the policy is wrong."""
     with tempfile.TemporaryDirectory() as folder:
         typed = [f"agent.gamma={GAMMA}", f"seed={draw}", "eval.episodes=0", *overrides]
-        summary = train([*typed, f"run_dir={Path(folder, 'run')}"], env=partial(Dressed, draw), quiet=True)
+        try:
+            summary = train([*typed, f"run_dir={Path(folder, 'run')}"], env=partial(Dressed, draw), quiet=True)
+        except RunError as error:
+            return [str(error).splitlines()[0]]
         policy, env = load_policy(Path(folder, "run")), Dressed(draw)
     env.clock, truth = summary["steps"], env.plain_values()
     found = {state: policy.q_values(env.reading(state)) / env.unit for state in env.visited()}

@@ -131,7 +131,8 @@ TABLES = [
         "The final policy on 100 fresh episodes of at most 2,000 steps. In other units, CartPole's observations are "
         "scaled by 0.001 to 10,000 and shifted, and its rewards are 1,000 times as large; the score is in the first "
         "units. Alarms count the run's warnings that it may not be learning. Seeds 0 to 6 were seen in tuning, so "
-        "these start at 7. Stable-Baselines3 is its default DQN on seed 0 alone, with "
+        "these start at 7. LunarLander's 10 and 15 showed a fault, and were run again once it was mended. "
+        "Stable-Baselines3 is its default DQN on seed 0 alone, with "
         "the same action bins, and `FlatObsWrapper` on MiniGrid.",
         [
             Row(

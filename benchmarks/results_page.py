@@ -17,7 +17,7 @@ tuned on seeds from 100 up. A cell has the median, and then each seed's value. C
 
 Each run had {hardware}; `benchmarks/results.jsonl` says which.
 Times are training time, on one thread and with other runs beside it unless a table says otherwise. Wall time adds
-set-up and evaluations. They show what a run costs, at most: tables without a wall time were made on slower code.
+set-up and evaluations. They show what a run costs, at most.
 [benchmarks.md](benchmarks.md) has the speed of a run that has the machine to itself.
 """
 
@@ -42,8 +42,7 @@ def _markdown(table: Table, records: dict[str, list[Record]], every: list[Record
         "Overrides",
         *table.columns,
         "Steps",
-        "Time, s",
-        *["Wall time, s"] * walled,
+        *["Time, s", "Wall time, s"] * walled,
         *["SB3: return; time, s"] * compared,
         *(["Reference"] if referenced else []),
     ]
@@ -52,8 +51,8 @@ def _markdown(table: Table, records: dict[str, list[Record]], every: list[Record
         runs = records[row.name]
         cells = [_cell([run.measured[key] for run in runs], "{:,.4g}") for key in table.columns]
         cells.append(_cell([run.steps / 1000 for run in runs], "{:,g}k"))
-        cells.append(f"{median(run.seconds for run in runs):,.0f}" if runs else "")
         if walled:
+            cells.append(f"{median(run.seconds for run in runs):,.0f}" if runs else "")
             walls = [run.wall for run in runs if run.wall]
             cells.append(f"{median(walls):,.0f}" if walls else "")
         if compared:

@@ -44,7 +44,9 @@ def weights(saved: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
     found = {name: tensor for name, tensor in own.items() if name.startswith(_AGENTS_MODULES)}
     found |= {name: tensor for name, tensor in saved.items() if name in own or not name.startswith(_AGENTS_MODULES)}
     if (numbers := "head.scale.numbers") in own and numbers not in found:  # it had a plain unit, or none
-        found[numbers] = own[numbers].new_tensor([0.0, float(found.pop("head.unit", 1.0)), -_NO_KNEE, _NO_KNEE])
+        found[numbers] = own[numbers].new_tensor(
+            [0.0, float(found.pop("head.unit", 1.0)), -_NO_KNEE, _NO_KNEE, _NO_KNEE]
+        )
         found["head.scale.is_set"] = own["head.scale.is_set"].new_ones(1)
         found.pop("head.unit_is_set", None)
     for name in own.keys() - found.keys():

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from dqn_runner.networks.scales import STEEPEST
 from dqn_runner.system.compiling import exact_kernel, kernel
 
 f32 = np.float32
@@ -11,7 +10,7 @@ f32 = np.float32
 @kernel
 def to_values(outputs: np.ndarray, numbers: np.ndarray, degrees: np.ndarray) -> None:
     """`ValueScale.forward`. `degrees` has one for each of the outputs' last axis."""
-    centre, unit, low, high = numbers
+    centre, unit, low, high, reach = numbers
     rows = outputs.reshape(-1, len(degrees))
     for i in range(len(rows)):
         for j in range(len(degrees)):
@@ -19,18 +18,20 @@ def to_values(outputs: np.ndarray, numbers: np.ndarray, degrees: np.ndarray) -> 
                 z = rows[i, j]
                 line = min(max(z, low), high)
                 if line != z:
-                    line *= np.exp(min((z - line) / line, f32(STEEPEST)))
+                    depth = (z - line) / line
+                    curved = min(depth, np.log(max(reach / abs(line), f32(1))))
+                    line *= np.exp(curved) * (f32(1) + (depth - curved))
                 rows[i, j] = centre + unit * line
 
 
 @kernel
 def to_values_backward(values: np.ndarray, numbers: np.ndarray, degrees: np.ndarray, delta: np.ndarray) -> None:
-    centre, unit, low, high = numbers
+    centre, unit, low, high, reach = numbers
     for b in range(len(delta)):
         for a in range(delta.shape[1]):
             for j, degree in enumerate(degrees):
                 if degree == 2:
-                    value = (values[b, a, j] - centre) / unit
+                    value = min(max((values[b, a, j] - centre) / unit, -reach), reach)
                     delta[b, a, j] /= unit * max(f32(1), value / low, value / high)
 
 

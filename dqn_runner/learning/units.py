@@ -49,7 +49,8 @@ class Units:
         """Call it when the weights have been replaced."""
         scale = self._heads[0].scale
         assert scale is not None
-        (self.centre, self.unit, self._low, self._high), self._is_set = scale.numbers.tolist(), bool(scale.is_set)
+        self.centre, self.unit, self._low, self._high, self._reach = scale.numbers.tolist()
+        self._is_set = bool(scale.is_set)
         self._ends = self._support.ends.tolist() if self._support else None
 
     def observe(self, batch: Batch[np.ndarray]) -> bool:
@@ -63,7 +64,7 @@ class Units:
             self._counts += len(paid), paid.sum(), (discounts == 0).sum(), discounts.sum()
             self._kept = np.hstack([self._kept, [returns[paid], discounts[paid]]])[:, -KEPT:]
         changed = (self._batches % LOOK_EVERY == 0 or not self._reward) and self._kept.size > 0 and self._refit()
-        if self._reward and not (self.outsized and self._high < NO_KNEE / 2):
+        if self._reward:
             changed |= self._note_outsized(returns - self.centre * (1 - discounts) if self.centre else returns)
         return (self._ends is not None and self._widen(batch)) or changed
 
@@ -77,7 +78,7 @@ class Units:
             most = np.inf
         same_centre = abs(centre - self.centre) <= GAP**2 * unit and bool(centre) == bool(self.centre)
         if changed := not (self._is_set and least / GAP < self.unit < most * GAP and same_centre):
-            self.centre, self.unit, self._high = centre, unit, NO_KNEE
+            self.centre, self.unit, self._high, self._reach = centre, unit, NO_KNEE, KNEE
         self._reward = max(unit, self.unit) / per_reward
         self._ordinary = 1.5 * self._reward * horizon
         return changed
@@ -97,12 +98,16 @@ class Units:
         return 0.0, abs(returns)
 
     def _note_outsized(self, returns: np.ndarray) -> bool:
-        before = self.outsized, self._high
+        before, lowest, highest = (self.outsized, self._high, self._reach), float(returns.min()), float(returns.max())
+        steps, _, _, discounts = self._counts.tolist()
+        furthest = max(-lowest, highest) * steps / max(steps - discounts, steps / LONGEST) / self.unit
+        if furthest > self._reach:  # of any value that these rewards add up to
+            self._reach = min(GAP * furthest, NO_KNEE)
         limit = 3 * max(self._ordinary, 15 * self._reward)
-        if returns.max() > limit and self._high > NO_KNEE / 2:
+        if highest > limit and self._high > NO_KNEE / 2:
             self.outsized, self._high = True, max(KNEE, self._ordinary / self.unit)
-        self.outsized = self.outsized or bool(returns.min() < -limit)
-        return before != (self.outsized, self._high)
+        self.outsized = self.outsized or lowest < -limit
+        return before != (self.outsized, self._high, self._reach)
 
     def _widen(self, batch: Batch[np.ndarray]) -> bool:
         """No return that is made of the steps seen can leave the range of their fixed points."""
@@ -115,7 +120,7 @@ class Units:
         """A new scale changes no greedy action. The target keeps the old one until its next copy."""
         for head in self._heads[: 1 if self._is_set else None] if self._reward else ():
             assert head.scale is not None
-            head.scale.numbers.copy_(torch.tensor([self.centre, self.unit, self._low, self._high]))
+            head.scale.numbers.copy_(torch.tensor([self.centre, self.unit, self._low, self._high, self._reach]))
             head.scale.is_set.fill_(True)
         if self._support is not None and self._ends is not None:
             self._support.ends.copy_(torch.tensor(self._ends))

@@ -11,7 +11,6 @@ from torch import Tensor, nn
 
 NO_KNEE = 1e30
 KNEE = 5.0  # of values: the nearest that one comes to the centre, in units
-STEEPEST = 60.0  # the largest exponent, which float32 holds with room for a unit
 
 
 def compress(x: Tensor, knee: Any, tail: Any) -> Tensor:
@@ -20,11 +19,15 @@ def compress(x: Tensor, knee: Any, tail: Any) -> Tensor:
     return line + x.sign() * tail * ((x - line).abs() / tail).clamp(max=1e38).log1p()
 
 
-def expand(z: Tensor, low: Any, high: Any) -> tuple[Tensor, Tensor]:
-    """The inverse of `compress`, and its slope. Each side has its own knee, and a tail of that length."""
-    line = z.clamp(low, high)
-    slope = ((z - line) / torch.where(z > 0, high, low)).clamp(max=STEEPEST).exp()
-    return line * slope, slope
+def expand(z: Tensor, low: Any, high: Any, reach: Any = NO_KNEE) -> tuple[Tensor, Tensor]:
+    """The inverse of `compress`, and its slope. Each side has its own knee, and a tail of that length.
+
+    Beyond `reach` it is a line again, so a wild output, as at a glitch of a sensor, cannot overflow.
+    """
+    line, knee = z.clamp(low, high), torch.where(z > 0, high, low)
+    depth = (z - line) / knee
+    curved = depth.minimum((reach / knee.abs()).clamp(min=1).log())
+    return line * (slope := curved.exp()) * (1 + (depth - curved)), slope
 
 
 class ValueScale(nn.Module):
@@ -35,14 +38,14 @@ class ValueScale(nn.Module):
     error of one part in ten counts the same in a huge value as in an ordinary one.
     """
 
-    numbers: Tensor  # the centre, the unit, and the lower and the upper knee
+    numbers: Tensor  # the centre, the unit, and in units the lower knee, the upper knee and the reach
     is_set: Tensor
 
     def __init__(self, degrees: tuple[int, ...]) -> None:
         """`degrees` are the agent's `loss_degrees`."""
         super().__init__()
         self.degrees = degrees
-        self.register_buffer("numbers", torch.tensor([0.0, 1.0, -KNEE, NO_KNEE]))
+        self.register_buffer("numbers", torch.tensor([0.0, 1.0, -KNEE, NO_KNEE, KNEE]))
         self.register_buffer("is_set", torch.zeros(1, dtype=torch.bool))
 
     def forward(self, outputs: Tensor) -> Tensor:
@@ -52,8 +55,8 @@ class ValueScale(nn.Module):
         return torch.cat([self._values(block, degree) if degree else block for block, degree in blocks], dim=-1)
 
     def _values(self, z: Tensor, degree: int) -> Tensor:
-        (centre, unit, low, high), fixed = self.numbers.unbind(), z.detach()
-        expanded, slope = expand(fixed, low, high)
+        (centre, unit, *curve), fixed = self.numbers.unbind(), z.detach()
+        expanded, slope = expand(fixed, *curve)
         values = torch.addcmul(centre, expanded, unit)
         if not z.requires_grad:
             return values

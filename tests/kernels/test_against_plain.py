@@ -90,7 +90,7 @@ def assert_paths_agree(config, spec, batch):
     with torch.no_grad():
         for parameter in (*online.parameters(), *target.parameters()):  # no gain at 1, no bias at 0, and large values
             parameter.add_(torch.randn_like(parameter) * (0.3 if parameter.ndim == 1 else 0.02))
-        for network, numbers in ((online, [0.4, 2.5, -0.3, 0.5]), (target, [0, 0.7, -0.6, 1e30])):  # knees within reach
+        for network, numbers in ((online, [0.4, 2.5, -0.3, 0.5, 1.5]), (target, [0, 0.7, -0.6, 1e30, 99])):
             if network.head.scale is not None:
                 network.head.scale.numbers.copy_(torch.tensor(numbers))
     weights, target_weights = Weights(online), None if target is online else Weights(target)

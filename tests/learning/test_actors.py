@@ -8,34 +8,35 @@ import torch
 from run_tools import TEXTBOOK, advance, compose
 
 from dqn_runner.build import CPU, build_loop, build_pool
-from dqn_runner.learning.actors import Actor, SamplingActor
+from dqn_runner.learning.actors import Actor
+from dqn_runner.learning.explorers import EpsilonGreedy, Softmax
 from dqn_runner.learning.values import Values
 
 ENVS = 20_000
 
 
-def shares(kind, values, epsilon, mask):
+def shares(explorer, values, mask):
     class Fixed(Values):
         def __call__(self, *_):
             return np.tile(values, (ENVS, 1))
 
-    actor = kind(None, Fixed(), lambda step: epsilon, (ENVS, 3, 0), np.random.default_rng(0))
+    actor = Actor(None, Fixed(), explorer, (ENVS, 3, 0), np.random.default_rng(0))
     obs = {} if mask is None else {"action_mask": np.tile(np.array(mask, bool), (ENVS, 1, 1))}
     return (np.bincount(actor.act(obs, 0), minlength=3) / ENVS).tolist()
 
 
 @pytest.mark.parametrize(
-    ("kind", "epsilon", "mask", "expected"),
+    ("explorer", "mask", "expected"),
     [
-        (Actor, 0.3, None, [0.8, 0.1, 0.1]),
-        (Actor, 0.3, [0, 1, 1], [0, 0.85, 0.15]),
-        (Actor, 1, [1, 0, 1], [0.5, 0, 0.5]),
-        (SamplingActor, 1, None, [0.6, 0.3, 0.1]),
-        (SamplingActor, 1, [0, 1, 1], [0, 0.75, 0.25]),
+        (EpsilonGreedy(lambda step: 0.3), None, [0.8, 0.1, 0.1]),
+        (EpsilonGreedy(lambda step: 0.3), [0, 1, 1], [0, 0.85, 0.15]),
+        (EpsilonGreedy(lambda step: 1), [1, 0, 1], [0.5, 0, 0.5]),
+        (Softmax(), None, [0.6, 0.3, 0.1]),
+        (Softmax(), [0, 1, 1], [0, 0.75, 0.25]),
     ],
 )
-def test_how_often_each_action_is_taken(kind, epsilon, mask, expected):
-    found = shares(kind, np.log([6, 3, 1]), epsilon, mask)
+def test_how_often_each_action_is_taken(explorer, mask, expected):
+    found = shares(explorer, np.log([6, 3, 1]), mask)
     assert found == pytest.approx(expected, abs=0.015)
     assert [share == 0 for share in found] == [share == 0 for share in expected]
 

@@ -88,6 +88,11 @@ def test_outliers_hardly_move_a_readings_scale(size, count, offset):
     assert (centre[0] - offset, scale[0]) == (pytest.approx(0, abs=0.2), pytest.approx(1, abs=0.2))
 
 
+def test_a_wild_output_grows_only_in_a_line():
+    values, _ = expand(torch.tensor([-1e4, -5 - 5 * np.log(200), 1e4]).float(), -5.0, 5.0, 1000.0)
+    assert values.tolist() == pytest.approx([-2e6, -1000, 2e6], rel=0.01)
+
+
 def test_uneven_atoms_keep_the_mean():
     shared = project(torch.tensor([[2.0, 55.0, 500.0]]), torch.tensor([[0.5, 0.3, 0.2]]), torch.tensor([0.0, 10, 100]))
     assert shared[0].tolist() == pytest.approx([0.4, 0.1 + 0.15, 0.15 + 0.2])
