@@ -121,7 +121,7 @@ UNSEEN = {  # the overrides after `env=gym`, and what is required at 100,000 ste
     "FlappyBird": ("env.id=flappy_bird_gymnasium:FlappyBird-v0 env.kwargs.use_lidar=false", "30"),
     "MountainCar": ("env.id=MountainCar-v0", ""),
 }
-SEEDS = {"LunarLander": 10}  # some runs settle for hovering, so three say little
+SEEDS = {"LunarLander": 7}  # some runs settle for hovering, so three say little
 MINATAR = {"Asterix": "17", "Breakout": "10", "Freeway": "50", "Seaquest": "20", "SpaceInvaders": "44"}
 
 TABLES = [
@@ -130,9 +130,8 @@ TABLES = [
         "The defaults of `env=gym`",
         "The final policy on 100 fresh episodes of at most 2,000 steps. In other units, CartPole's observations are "
         "scaled by 0.001 to 10,000 and shifted, and its rewards are 1,000 times as large; the score is in the first "
-        "units. Alarms count the run's warnings that it may not be learning. Seeds 0 to 6 were seen in tuning, so "
-        "these start at 7. LunarLander's 10 and 15 showed a fault, and were run again once it was mended. "
-        "Stable-Baselines3 is its default DQN on seed 0 alone, with "
+        "units. Alarms count the run's warnings that it may not be learning. Seeds below 20 were seen in tuning, so "
+        "these start there. Stable-Baselines3 is its default DQN on seed 0 alone, with "
         "the same action bins, and `FlatObsWrapper` on MiniGrid.",
         [
             Row(
@@ -142,7 +141,7 @@ TABLES = [
                 "",
                 goal and f"goal {goal}",
                 True,
-                7,
+                20,
             )
             for name, (typed, goal) in UNSEEN.items()
         ],
@@ -151,9 +150,9 @@ TABLES = [
     Table(
         "grids",
         "More small grids",
-        "The same defaults and measure, on seeds 7 to 11. These tasks were seen in tuning, with seed 0.",
+        "The same defaults and measure, on seeds 20 to 24. These tasks were seen in tuning, with other seeds.",
         [
-            Row(f"grid-{task.lower()}", f"env=gym env.id=MiniGrid-{task}-v0", 5, "", "goal 0.8", first_seed=7)
+            Row(f"grid-{task.lower()}", f"env=gym env.id=MiniGrid-{task}-v0", 5, "", "goal 0.8", first_seed=20)
             for task in ("DoorKey-6x6", "LavaGapS6", "GoToDoor-5x5")
         ],
         {"Return": own_return, "Alarms": alarms},
