@@ -48,6 +48,7 @@ env:
   given: false            # true: it is the function given to train(env=...), and the id is only its name
   vectorized: false       # use the id's own vector env, from its vector_entry_point
   legacy: false           # the id belongs to the old gym package
+  game: false             # the id is a PettingZoo game, for self-play. env=pettingzoo sets it
   episodic: false         # the env keeps nothing between episodes, so a resume replays only the open one
   frame_stack: ${tuned:1}
   max_episode_steps: null # null: the env's own limit; 0: none
@@ -164,6 +165,8 @@ eval:
   video: false            # an episode beside its Q-values, at each evaluation
   deterministic: true     # A2C: the likeliest action, not a sampled one
   env: {}                 # keys of env that differ in evaluation: eval.env.kwargs.size=12
+  opponent: random        # in a game: random, or another run's folder
+  opening: ${tuned:2}     # the random moves that start a game against another run
 
 checkpoint:
   every: ${tuned:25000}

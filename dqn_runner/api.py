@@ -63,7 +63,9 @@ def _fitted_to(function: Callable[..., Any], config: Config, typed: Sequence[Ove
     """With what the function turns out to make. If `typed` made the config, a vector env's size may set `num_envs`."""
     from dqn_runner.envs import given
 
-    name, size = given.try_out(function, config.env.kwargs, config.num_envs)
+    name, size, is_game = given.try_out(function, config.env.kwargs, config.num_envs)
+    if is_game and not config.env.game:
+        raise InputError("env= returned a PettingZoo game. Add env=pettingzoo to the overrides, for self-play.")
     if size not in (None, config.num_envs) and typed and all(each.key != "num_envs" for each in typed):
         config = configure(Library(), [*typed, *parse([f"num_envs={size}"])])
     found = {"given": True, "id": name if config.env.id == _UNNAMED else config.env.id}

@@ -110,7 +110,8 @@ def build_loop(
     streams = _seeded_streams(seed, named, network, acting)
 
     fresh = lambda: build_network(config, pool.spec, make_agent(config.agent))  # noqa: E731
-    units = None if network.head.scale is None else Units([each.head for each in dict.fromkeys([network, target])])
+    heads = [each.head for each in dict.fromkeys([network, target])]
+    units = None if network.head.scale is None else Units(heads, config.env.game)
     parts = agent, weights, target_weights, backend.updater(weights, gradient), units, frames, fresh
     learner: Learner
     beside = None

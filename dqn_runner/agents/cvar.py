@@ -20,6 +20,7 @@ class CVaR(Agent):
 
     config: Settings
     capturable = dueling = True
+    zero_sum = False  # the opponent's worst returns are its best ones
     adjustable_keys = ("alpha",)
     loss_degrees = (1, 2)
     unused_keys = ("loss",)

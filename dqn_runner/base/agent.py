@@ -41,6 +41,8 @@ class Agent(ABC):
 
     optimistic = False  # its values are meant to lie beyond any return at first, which is then no sign of trouble
 
+    zero_sum = True  # the opponent's return is the negative of its own, so it can learn a two-player game
+
     lookahead = 0  # `batch.window` holds this many steps from each sampled one
 
     on_policy = False  # True makes all three choices below as A2C does. Each can also be set by itself.

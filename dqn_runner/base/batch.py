@@ -28,7 +28,7 @@ class Transitions:
     outputs: Tensor  # the online network's, at the step; the only ones with a gradient
     actions: Tensor
     returns: Tensor  # Σ γ^k r
-    discounts: Tensor  # γ^m, or 0 after a true end
+    discounts: Tensor  # γ^m, or 0 after a true end. In a game, it is negative if the opponent moves next
     next_outputs: Tensor  # the target network's, m steps on
     next_choice: Tensor  # those that choose the next action: the online network's with `double`, else the same
     mask: Tensor | None  # the actions allowed at the step

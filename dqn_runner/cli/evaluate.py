@@ -19,14 +19,16 @@ _SHOWN_LEVELS = ("0.05", "0.1", "0.25", "0.5", "0.75", "1.0")
 def main(argv: Sequence[str] | None = None) -> None:
     args = _parser().parse_intermixed_args(argv)
     run, overrides = _separate(args.words)
-    flags = {"episodes": args.episodes, "epsilon": args.epsilon, "max_steps": args.max_steps}
+    flags = {"episodes": args.episodes, "epsilon": args.epsilon, "max_steps": args.max_steps, "opponent": args.opponent}
     overrides += [f"eval.{key}={value}" for key, value in flags.items() if value is not None]
     if not (args.video or args.render) and (args.fps or not args.values):
         raise InputError("--no-values and --fps change a video. Add --video FILE or --render.")
+    if args.ratings and (args.opponent or args.video or args.render or args.cvar or args.best):
+        raise InputError("--ratings plays the run's own snapshots, and only rates them. Leave the other flags out.")
 
     from dqn_runner.evaluation.saved import Request, play  # PyTorch is slow to import
 
-    options = ("best", "seed", "random_action", "cvar", "record", "video", "render", "values", "fps")
+    options = ("best", "seed", "random_action", "cvar", "record", "video", "render", "values", "fps", "ratings")
     request = Request(run, overrides, **{name: getattr(args, name) for name in options})
     try:
         with _stdout_to_stderr():
@@ -34,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     except Interrupted:
         print("Stopped.", file=sys.stderr)
         raise
-    print(as_json(report) if args.json else "\n".join(_describe(report)))
+    print(as_json(report) if args.json else "\n".join((_describe_ratings if args.ratings else _describe)(report)))
     for path in filter(None, (args.record, args.video)):
         print(f"Wrote {path}", file=sys.stderr)
 
@@ -76,6 +78,15 @@ def _describe(report: dict[str, Any]) -> Iterator[str]:
         f"Return over {report['episodes']:,} episode(s): {report['return_mean']:,.2f} +/- {report['return_std']:,.2f} "
         f"(from {min(returns):,.2f} to {max(returns):,.2f}), mean length {report['length_mean']:,.1f}"
     )
+    for side, title in (
+        ("", f"Against {report.get('opponent')}"),
+        ("_first", "  moving first"),
+        ("_second", "  second"),
+    ):
+        if f"win_rate{side}" in report:
+            yield f"{title}: " + ", ".join(
+                f"{end} {report[f'{end}_rate{side}']:.1%}" for end in ("win", "draw", "loss")
+            )
     if "raw_return_mean" in report:
         yield f"The env's own return, before env.wrappers: {report['raw_return_mean']:,.2f}"
     if report["success_rate"] is not None:
@@ -86,6 +97,13 @@ def _describe(report: dict[str, Any]) -> Iterator[str]:
         yield f"{'Level':>6}{'VaR':>12}{'CVaR':>12}"
         for level in _SHOWN_LEVELS:
             yield f"{level:>6}{report['var'][level]:>12,.2f}{report['cvar'][level]:>12,.2f}"
+
+
+def _describe_ratings(report: dict[str, Any]) -> Iterator[str]:
+    yield f"{report['env_id']}: Elo ratings, from {report['episodes']:,} games a pair. A random player has 0."
+    top = max(1, *(each["rating"] for each in report["ratings"]))
+    for each in report["ratings"]:
+        yield f"{each['step']:>13,}{each['rating']:>8.0f}  {'#' * round(50 * each['rating'] / top)}"
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -107,6 +125,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--epsilon", type=chance, metavar="E", help="the chance of a random action (default: the run's eval.epsilon)")
     add("--random-action", type=chance, default=0.0, metavar="P", help="action noise, on top of epsilon")
     add("--max-steps", type=count, metavar="N", help="the cap on one episode (default: the run's eval.max_steps)")
+    add("--opponent", metavar="WHO", help="in a game: random, human or a run (default: the run's eval.opponent)")
+    add("--ratings", action="store_true", help="in a game: let the run's snapshots play each other, and rate them")
     add("--cvar", action="store_true", help="report the returns' VaR and CVaR at levels from 0.05 to 1")
     add("--record", type=_path, metavar="DIR", help="add the episodes to this folder, as traces for buffer.preload")
     add("--video", type=_video, metavar="FILE", help="write the episodes beside their Q-values, as .mp4 or .gif")

@@ -10,6 +10,8 @@ def check(config: Config) -> list[str]:
     """Refuse what cannot work, with the reason. Returns warnings about what can, but is unlikely to be meant."""
     _check_buffer(config)
     _check_exploration(config)
+    if config.env.game:
+        _check_game(config)
     evaluates = config.eval.every > 0 and config.eval.episodes > 0
     if config.stop_at_return is not None and not evaluates:
         raise InputError("stop_at_return compares periodic evaluations. Set eval.every and eval.episodes above 0.")
@@ -30,6 +32,23 @@ def _check_buffer(config: Config) -> None:
         raise InputError(f"buffer=prioritized and {buffer.sampler.target} are two samplers. Choose one.")
     if config.network.core and not buffer.recurrent:
         raise InputError(f"network.core={config.network.core} learns from sequences. Add recurrent to the buffer list.")
+
+
+def _check_game(config: Config) -> None:
+    env, buffer = config.env, config.buffer
+    history = "its history would mix the two players' views"
+    faults = {
+        f"buffer=recurrent: {history}": buffer.recurrent,
+        f"env.frame_stack: {history}": env.frame_stack > 1,
+        "hindsight: a goal is one player's, and not the other's loss": buffer.her or buffer.learned_her,
+        "a bonus: what one player finds new is no loss to the other": config.bonus.name != "none",
+        "env.train_wrappers: put PettingZoo wrappers in env.wrappers": env.train_wrappers,
+        "buffer.preload: a trace does not say whose move a step was": buffer.preload,
+        "env.action_mask=false: an illegal move would end a game outside its rules": env.action_mask is not True,
+        "env.legacy: a game is in PettingZoo's registry": env.legacy,
+    }
+    if fault := next((text for text, holds in faults.items() if holds), None):
+        raise InputError(f"Self-play cannot use {fault}. Leave it out.")
 
 
 def _check_exploration(config: Config) -> None:

@@ -21,6 +21,8 @@ def needed_option(config: Config, key: str, is_atari: Callable[[EnvConfig], bool
     owners = builtin.owners(key)
     if group == "env":
         return "an Atari env, such as env=breakout" if "atari" in owners and not is_atari(config.env) else None
+    if key in ("eval.opponent", "eval.opening") and not config.env.game:
+        return "a two-player game, such as env=tictactoe"
     if key == "buffer.cut" and config.buffer.cut and config.exploration.name in ("noisy", "param_noise"):
         return (
             None
@@ -71,7 +73,8 @@ def _idle(config: Config) -> Iterator[Rule]:
     if exploration.name == "piecewise" and not follows_epsilon_keys(config):
         yield _EPSILON, "beside exploration.points"
     if config.eval.episodes == 0:
-        yield ("eval.every", "eval.epsilon", "eval.max_steps", "eval.video", "eval.env"), "with eval.episodes=0"
+        keys = ("every", "epsilon", "max_steps", "video", "env", "opponent")
+        yield tuple(f"eval.{key}" for key in keys), "with eval.episodes=0"
 
 
 def follows_epsilon_keys(config: Config) -> bool:

@@ -97,6 +97,7 @@ class EnvConfig(Section):
     given: Annotated[bool, LABEL, TRAINING] = False
     vectorized: bool = False
     legacy: bool = False
+    game: Annotated[bool, TRAINING] = False
     episodic: Annotated[bool, RESUMABLE, LABEL, TRAINING] = False
     read_as: Annotated[Reading | Literal["v1"] | dict[str, Reading], TRAINING] = "auto"
     check_bounds: Annotated[bool, RESUMABLE, LABEL] = True
@@ -267,6 +268,8 @@ class EvalConfig(Section):
     video: Annotated[bool, SPEED]
     deterministic: bool
     env: dict[str, Any] = Field(default_factory=dict)
+    opponent: Annotated[PathText, TEXT, PATH] = "random"
+    opening: Count = 2
 
 
 class CheckpointConfig(Section):

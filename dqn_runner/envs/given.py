@@ -12,6 +12,7 @@ from gymnasium.vector import SyncVectorEnv, VectorEnv
 
 from dqn_runner.config.schema import EnvConfig
 from dqn_runner.config.secrets import revealed
+from dqn_runner.envs.layers import is_a
 from dqn_runner.errors import InputError, brief
 
 EnvFunction = Callable[..., gym.Env | VectorEnv]
@@ -52,8 +53,10 @@ def check_expected(cfg: EnvConfig, function: EnvFunction | None) -> None:
         raise InputError(f"This run's env is the registered {cfg.id}, so env= would not be used. Leave it out.")
 
 
-def try_out(function: EnvFunction, kwargs: dict[str, Any], num_envs: int) -> tuple[str, int | None]:
-    """What reports call the task (its id if it has one, else its class) and, if it is a vector env, its size."""
+def try_out(function: EnvFunction, kwargs: dict[str, Any], num_envs: int) -> tuple[str, int | None, bool]:
+    """What reports call the task (its id if it has one, else its class), its size if it is a vector env, and
+    whether it is a game.
+    """
     try:
         env = _Maker(function, (gym.Env, VectorEnv))(num_envs, **revealed(kwargs))
     except InputError:
@@ -61,8 +64,11 @@ def try_out(function: EnvFunction, kwargs: dict[str, Any], num_envs: int) -> tup
     except Exception as error:
         raise InputError(f"env= failed with env.kwargs={kwargs} ({brief(error)}). It must return a new env.") from error
     with closing(env):
+        if is_a(env, "AECEnv"):
+            return env.metadata.get("name", type(env.unwrapped).__name__), None, True
         base = env.unwrapped.envs[0].unwrapped if isinstance(env.unwrapped, SyncVectorEnv) else env.unwrapped
-        return base.spec.id if base.spec else type(base).__name__, env.num_envs if isinstance(env, VectorEnv) else None
+        size = env.num_envs if isinstance(env, VectorEnv) else None
+        return base.spec.id if base.spec else type(base).__name__, size, False
 
 
 @dataclass(frozen=True)
@@ -74,7 +80,7 @@ class _Maker:
         named = inspect.signature(self.function).parameters
         mode = None if "render_mode" in named else kwargs.pop("render_mode", None)
         env: Any = self.function(**({"num_envs": size} if size and "num_envs" in named else {}) | kwargs)
-        if not issubclass(type(env), self.kinds):
+        if not (issubclass(type(env), self.kinds) or is_a(env, "AECEnv")):
             kinds = " or ".join("gymnasium.Env" if kind is gym.Env else "vector env" for kind in self.kinds)
             raise InputError(f"env= returned {type(env).__name__}. It must return a new {kinds}.")
         bare = vars(env.unwrapped)

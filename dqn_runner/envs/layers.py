@@ -8,7 +8,15 @@ import gymnasium as gym
 from dqn_runner.system.plain import plain_copy
 
 # In these modules and classes, an episode depends only on its seed and its actions.
-_EPISODIC = ("gymnasium.envs.", "dqn_runner.envs.", "ale_py.", "minigrid.envs.", "minatar.", "vizdoom.")
+_EPISODIC: tuple[str, ...] = (
+    "gymnasium.envs.",
+    "dqn_runner.envs.",
+    "ale_py.",
+    "minigrid.envs.",
+    "minatar.",
+    "vizdoom.",
+)
+_EPISODIC += ("pettingzoo.classic.",)
 _EPISODIC_WRAPPERS = {
     *("TimeLimit", "OrderEnforcing", "RecordEpisodeStatistics", "ClipReward", "ClipAction", "RescaleAction"),
     *("DiscretizeAction", "StickyAction", "RepeatAction", "DelayObservation", "DtypeObservation", "FilterObservation"),
@@ -18,7 +26,7 @@ _EPISODIC_WRAPPERS = {
     *("DictObservationSpaceWrapper", "ViewSizeWrapper", "DirectionObsWrapper", "SymbolicObsWrapper"),
     "NumpyToTorch",
 }
-_KNOWN = (*_EPISODIC, "gymnasium.", "minigrid.", "shimmy.", "builtins", "typing", "abc")
+_KNOWN = (*_EPISODIC, "gymnasium.", "minigrid.", "shimmy.", "pettingzoo.utils.env", "builtins", "typing", "abc")
 _LIBRARIES = ("gymnasium.wrappers.", "minigrid.wrappers")
 # All that these wrappers of those libraries carry, as they have no `state_dict`. A vector one has other names.
 _ATTRIBUTES = {
@@ -40,9 +48,17 @@ _ATTRIBUTES = {
 def chain(env: Any) -> list[Any]:
     """The env's layers, outermost first. Below the first env of a vector env come that one's."""
     layers: list[Any] = [env]
-    while (wraps := isinstance(layers[-1], gym.Wrapper | gym.vector.VectorWrapper)) or is_a(layers[-1], "FirstEnv"):
+    while (wraps := _wraps(layers[-1])) or is_a(layers[-1], "FirstEnv"):
         layers.append(layers[-1].env if wraps else layers[-1].vector_env)
     return layers
+
+
+def _wraps(layer: Any) -> bool:
+    if isinstance(layer, gym.Wrapper | gym.vector.VectorWrapper):
+        return True
+    return is_a(getattr(layer, "__dict__", {}).get("env"), "AECEnv") and (
+        is_a(layer, "AECEnv") or is_a(layer, "TwoPlayerGame")
+    )
 
 
 def single_layers(env: gym.Env) -> list[Any]:

@@ -15,13 +15,14 @@ from gymnasium.vector import VectorEnv
 
 from dqn_runner.config.schema import EnvConfig
 from dqn_runner.config.secrets import revealed
-from dqn_runner.envs import given, tasks
+from dqn_runner.envs import games, given, tasks
 from dqn_runner.envs.actions import action_layout
 from dqn_runner.envs.layers import as_tuples, chain
 from dqn_runner.envs.resets import unmask_ends
 from dqn_runner.envs.vector.first import FirstEnv
 from dqn_runner.envs.vector.make import make_vector
 from dqn_runner.errors import InputError, brief, did_you_mean, import_extra, missing_extra
+from dqn_runner.system.seeding import host_streams_kept
 from dqn_runner.system.targets import allow_local_imports, locate
 
 tasks.register()
@@ -104,7 +105,19 @@ class Recipe:
                 if entry.target is None:
                     raise InputError(f"env.{key}[{i}] has no _target_. Write 'env.{key}=[{{_target_: my.Wrapper}}]'.")
                 found.append(locate(entry.target, f"env.{key}[{i}]._target_"))
-        return cls(cfg, spec, wrappers, render_mode, training)
+        recipe = cls(cfg, spec, wrappers, render_mode, training)
+        return replace(recipe, cfg=cfg.model_copy(update={"action_mask": recipe._tried_game()})) if cfg.game else recipe
+
+    def _tried_game(self) -> bool:
+        """Returns whether it has masks."""
+        with host_streams_kept():
+            game: Any = replace(self, render_mode=None).build().bare.unwrapped
+            try:
+                return game.try_out()
+            except InputError:
+                raise
+            except Exception as error:
+                raise InputError(f"{self.cfg.id} fails in a game of random moves ({brief(error)}).") from error
 
     @property
     def vectorized(self) -> bool:
@@ -130,6 +143,9 @@ class Recipe:
                 f"env.id={self.cfg.id} cannot be built with env.kwargs={self.cfg.kwargs} ({_brief(error)}).", advice
             ) from error
         try:
+            if self.cfg.game:  # its wrappers are PettingZoo's, so they go inside
+                game = games.TwoPlayerGame(self._wrapped(games.unchecked(env), "wrappers"), self.cfg.id)
+                return Stack(*[self._limited(game)] * 3)
             bare, inner_aids = _without_aids(env if self.vectorized else self._limited(env))
             task, outer_aids = _without_aids(self._wrapped(bare, "wrappers"))
             if not self.vectorized:
@@ -155,6 +171,8 @@ class Recipe:
             atari = not self.cfg.given and _package(create) == "ale_py"
             kwargs = self._arguments(create, self.cfg.kwargs)
             return make_vector(self.spec, self.cfg, self.num_envs, kwargs, atari)
+        if self.cfg.game and callable(game := self.spec.entry_point):
+            return game(**self._arguments(game, self.cfg.kwargs))
         package = _package(self.spec.entry_point)
         if package == "ale_py":
             from dqn_runner.envs.atari import make_atari
@@ -193,6 +211,8 @@ class Recipe:
 
     def _wrapped(self, env: gym.Env, key: str) -> gym.Env:
         kind, what = (VectorEnv, "a vector env") if self.vectorized else (gym.Env, "an env")
+        if self.cfg.game:
+            kind, what = importlib.import_module("pettingzoo").AECEnv, "a PettingZoo env"
         for wrap, entry in zip(self.wrappers[key], getattr(self.cfg, key), strict=True):
             if self.vectorized and isinstance(wrap, type) and issubclass(wrap, gym.Wrapper):
                 raise InputError(
@@ -260,6 +280,8 @@ def _find(cfg: EnvConfig) -> EnvSpec:
                 f"env.id={env_id}: {module} cannot be imported ({_brief(error)}). "
                 "Install its package, or run from the folder that holds it."
             ) from error
+    if cfg.game:
+        return games.find(env_id, name)
     if cfg.legacy:
         from dqn_runner.envs import legacy
 
@@ -277,6 +299,8 @@ def _registered(env_id: str, name: str) -> EnvSpec:
         return max(versions, key=lambda spec: spec.version or 0)
     if "gym" in sys.modules and name in getattr(registry := sys.modules["gym"].envs.registry, "env_specs", registry):
         raise InputError(f"env.id={env_id} is registered with the old gym package. Set env.legacy=true.")
+    if name.startswith("classic/") or name in getattr(sys.modules.get("pettingzoo"), "aec_registry", ()):
+        raise InputError(f"env.id={env_id} is a PettingZoo game. Choose env=pettingzoo.")
     raise InputError(
         f"env.id={env_id} is not a registered env.{did_you_mean(name, gym.registry)} "
         "For your own env, write env.id=my_module:MyEnv-v0, where my_module calls gymnasium.register."

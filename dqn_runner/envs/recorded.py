@@ -21,7 +21,7 @@ from dqn_runner.envs.resets import last_of_episode, reset
 from dqn_runner.envs.scores import Scores, as_reward, kept_numbers, tallies
 from dqn_runner.envs.sharing import Sharing
 from dqn_runner.envs.spare import Spare
-from dqn_runner.envs.spec import Episode, Frame, Spec
+from dqn_runner.envs.spec import FIRST_MOVERS_SCORE, TURN_PASSED, Episode, Frame, Spec
 from dqn_runner.envs.timesteps import Slot
 from dqn_runner.errors import InputError, RunError, RunnerError, brief, caution
 from dqn_runner.system.seeding import derive_seed
@@ -47,8 +47,9 @@ class RecordedEnv:
         self._recipe = recipe
         self._index, self._is_new = index, True
         self._feigned: list[Any] = []
+        self._score = 0.0
         self._clip, self._kept = recipe.cfg.clip_rewards, recipe.cfg.keep_info * recipe.training
-        self._life_loss = recipe.cfg.life_loss
+        self._life_loss, self._is_game = recipe.cfg.life_loss, recipe.cfg.game
         self._learned: Mapping[str, Any] | None = None
         self._notes: list[str] = []
         self._seeds: dict[tuple[int, int], int] = {}
@@ -89,7 +90,7 @@ class RecordedEnv:
             if not isfinite(reward):
                 raise RunError(f"The reward is {reward}.")
             self._actions.append(action)
-            self._score += reward
+            self._score = info[FIRST_MOVERS_SCORE] if self._is_game else self._score + reward
             if ended := terminated or truncated:
                 obs, info = last_of_episode(obs, info)
             self._info = info
@@ -105,10 +106,10 @@ class RecordedEnv:
         if self._clip:
             reward = max(-1.0, min(1.0, reward))
         terminal = bool(terminated or (self._life_loss and info.get("life_lost")))
-        if episode is None:
-            self.slot.move(frame, reward, terminal)
-        else:
-            self.slot.end(frame, reward, terminal)
+        (self.slot.move if episode is None else self.slot.end)(frame, reward, terminal)
+        if self._is_game and info[TURN_PASSED]:
+            self.slot.pass_turn()
+        if episode is not None:
             self._next_episode()
             if self._feigned:
                 return self._in_mid_game(episode)
@@ -217,7 +218,7 @@ class RecordedEnv:
 
     def _take(self, stack: Stack) -> None:
         self._stack, self._env = stack, stack.top
-        self._task, self._bare = tallies(stack)
+        self._task, self._bare = (None, None) if self._is_game else tallies(stack)
 
     def _start_from(self, seed: int, episode: int, carried: list[Any] | None) -> None:
         if self._used and not self._layers.episodic:

@@ -19,6 +19,9 @@ DESIRED_GOAL = "desired_goal"
 MISSION = "mission"
 ACTION_MASK = "action_mask"
 
+# Keys of the info of a two-player game's step.
+TURN_PASSED, FIRST_MOVERS_SCORE = "turn_passed", "first_movers_score"
+
 
 @dataclass(frozen=True)
 class Field:

@@ -14,6 +14,7 @@ MOVED = 1  # it took its action, and was paid its reward
 TERMINAL = 2  # nothing is bootstrapped past that step: a true end, or a lost life with `env.life_loss`
 ENDED = 4  # its episode is over. If it MOVED, the frame that it reached is in `final`
 BEGAN = 8  # `obs` shows a new episode's first frame
+PASSED = 16  # in a game, its move gave the turn to the other player
 
 REST = -1  # in place of an action: the env stays as it is
 
@@ -102,6 +103,10 @@ class Slot:
             newest[...] = frame[name]
         self._reward[0] = reward
         self._events[0] = MOVED | TERMINAL if terminal else MOVED
+
+    def pass_turn(self) -> None:
+        """After `move` or `end`."""
+        self._events[0] |= PASSED
 
     def end(self, frame: Frame, reward: float, terminal: bool) -> None:
         """An episode's last move."""

@@ -14,6 +14,7 @@ from dqn_runner.envs.pool import EnvPool
 from dqn_runner.envs.spec import Episode
 from dqn_runner.envs.timesteps import REST, TimeSteps
 from dqn_runner.errors import Interrupted
+from dqn_runner.evaluation.matches import Match, rates
 from dqn_runner.evaluation.policy import Policy
 from dqn_runner.learning.mistakes import naming_own_classes
 from dqn_runner.learning.values import greedy, mask_of, random_actions
@@ -36,6 +37,7 @@ class Watcher(Protocol):
 class Evaluation:
     episodes: list[Episode]
     capped: int  # episodes that were stopped at `eval.max_steps`
+    is_match: bool = False
 
     @property
     def returns(self) -> list[float]:
@@ -54,7 +56,7 @@ class Evaluation:
                 values["raw_return_mean"] = float(np.nanmean(raw))
         if any("is_success" in episode.info for episode in self.episodes):
             values["success_rate"] = float(np.mean([episode.info.get("is_success", 0) for episode in self.episodes]))
-        return values
+        return values | (rates(self.returns) if self.is_match else {})
 
     def risk(self) -> dict[str, dict[str, float]]:
         """By level α: the best (`var`) and the mean (`cvar`) of the worst α share of the returns."""
@@ -72,7 +74,7 @@ def evaluation_pool(config: EnvConfig, num_envs: int = 1, episodes: int = 1) -> 
     There are as many as training's `num_envs`, if the episodes need so many, and if no episode depends on those before
     it. Otherwise a single env plays them in turn, and a vector env keeps the size that it was trained at.
     """
-    safe, wanted = num_envs if is_vectorized(config) else 1, min(num_envs, episodes)
+    safe, wanted = num_envs if is_vectorized(config) else 1, 1 if config.game else min(num_envs, episodes)
     pool = open_pool(_unaided(config, False), safe, 0, training=False)
     if pool.episodic and wanted != safe:
         pool.close()
@@ -96,6 +98,7 @@ def evaluate(
     seed: int,
     watchers: Sequence[Watcher] = (),
     stop: Stop | None = None,
+    match: Match | None = None,
 ) -> Evaluation:
     """Play `config.episodes`. The seed alone decides the result; no stream is disturbed.
 
@@ -113,11 +116,13 @@ def evaluate(
             playing = {
                 env: rngs[(first + env) % len(rngs)] for env in range(min(pool.num_envs, config.episodes - first))
             }
-            ended = _play(policy, pool, config, playing, watchers, stop)
+            if match:
+                match.begin(seed, first)
+            ended = _play(policy, pool, config, playing, watchers, stop, match)
             capped += len(playing)
             ended |= {env: pool.abandon(env) for env in playing}
-            episodes += [ended[env] for env in sorted(ended)]
-    return Evaluation(episodes, capped)
+            episodes += [match.scored(ended[env]) if match else ended[env] for env in sorted(ended)]
+    return Evaluation(episodes, capped, match is not None)
 
 
 def _play(
@@ -127,6 +132,7 @@ def _play(
     playing: dict[int, np.random.Generator],
     watchers: Sequence[Watcher],
     stop: Stop | None,
+    match: Match | None,
 ) -> dict[int, Episode]:
     """Each env in `playing` leaves it when its episode ends. Those that are left have hit the cap."""
     state, ended = np.zeros((pool.num_envs, policy.network.state_size), np.float32), {}
@@ -150,6 +156,8 @@ def _play(
                 actions[env] = random_actions(rng.random(1), values.shape[1], allowed).item()
             elif samples:
                 actions[env] = greedy(values[env, None] + rng.gumbel(size=values.shape[1]), allowed).item()
+        if match:
+            actions = [match.move(pool, actions[0])]
         if some and pool.can_rest:
             actions = [action if env in playing else REST for env, action in enumerate(actions)]
         for watcher in watchers:

@@ -14,6 +14,7 @@ from dqn_runner.envs.make import CannotOpen
 from dqn_runner.envs.spec import Spec
 from dqn_runner.evaluation.episodes import evaluate, evaluation_pool
 from dqn_runner.evaluation.fit import check_fit
+from dqn_runner.evaluation.matches import Match, told
 from dqn_runner.evaluation.policy import Policy, pack_policy
 from dqn_runner.evaluation.video.clips import Clips
 from dqn_runner.learning.loop import Trainer
@@ -40,6 +41,7 @@ class Evaluator:
         if config.eval.episodes:
             with isolated(config.seed):
                 self._policy = Policy(config, spec, device)
+                self._match = Match.of(config, spec)
                 if config.eval.every:
                     self._open_beside_training()
 
@@ -75,10 +77,10 @@ class Evaluator:
         title = "Closing evaluation" if closing else "Evaluation"
         seed = derive_seed(config.seed, title, step)
         with isolated(seed), _kept_or_opened(self._pool, partial(_open, config)) as pool:
-            result = evaluate(policy, pool, config.eval, seed, stop=stop)
+            result = evaluate(policy, pool, config.eval, seed, stop=stop, match=self._match)
         if config.eval.video:
             with isolated(seed), _kept_or_opened(self._clips, partial(Clips, config)) as clips:
-                gif, height, width = clips.film(policy, seed, stop)
+                gif, height, width = clips.film(policy, seed, stop, self._match)
             log.image(step, "final/video" if closing else "eval_video", gif, height, width)
             self._videos.mkdir(exist_ok=True)
             with replacing(self._videos / ("final.gif" if closing else f"step_{step:010d}.gif"), durable=False) as file:
@@ -93,6 +95,8 @@ class Evaluator:
             notes.append(f"the env's own {metrics['raw_return_mean']:,.2f}")
         if "success_rate" in metrics:
             notes.append(f"success {metrics['success_rate']:.0%}")
+        if self._match:
+            notes.append(f"{told(metrics)} against {config.eval.opponent}")
         if result.capped:
             notes.append(
                 f"{result.capped} of {config.eval.episodes} episodes hit eval.max_steps={config.eval.max_steps}"

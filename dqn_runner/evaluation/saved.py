@@ -14,17 +14,23 @@ from dqn_runner.config.overrides import parse
 from dqn_runner.config.schema import Config
 from dqn_runner.config.validation import validate
 from dqn_runner.envs.base import Pool
-from dqn_runner.envs.make import is_atari
+from dqn_runner.envs.make import is_atari, make_env
+from dqn_runner.envs.pool import EnvPool
 from dqn_runner.envs.spec import Spec
-from dqn_runner.errors import InputError, cautions_to
+from dqn_runner.errors import InputError, caution, cautions_to
 from dqn_runner.evaluation.episodes import Watcher, evaluate, evaluation_pool, watched_pool
 from dqn_runner.evaluation.fit import check_fit
-from dqn_runner.evaluation.policy import read_policy, restore_policy
+from dqn_runner.evaluation.human import Human
+from dqn_runner.evaluation.matches import Match
+from dqn_runner.evaluation.policy import Policy, read_policy, restore_policy
+from dqn_runner.evaluation.ratings import MOST_SNAPSHOTS, rate
 from dqn_runner.evaluation.video.camera import Camera
 from dqn_runner.evaluation.video.view import Sink, View
 from dqn_runner.evaluation.video.window import Window
 from dqn_runner.evaluation.video.writers import video_file
 from dqn_runner.learning.device import configured, pick_device, pick_threads
+from dqn_runner.storage.checkpoints import Checkpoints
+from dqn_runner.storage.folder import find_run
 from dqn_runner.system.seeding import derive_seed, isolated
 from dqn_runner.system.signals import Stop
 from dqn_runner.traces.record import Recorder
@@ -32,7 +38,10 @@ from dqn_runner.traces.record import Recorder
 DEFAULT_EPISODES = 10  # for a run with eval.episodes=0
 VIDEO_SIDE = 640
 
-_CHANGEABLE = ("env", "eval.episodes", "eval.epsilon", "eval.max_steps", "eval.deterministic", "agent.alpha")
+_CHANGEABLE = (
+    *("env", "eval.episodes", "eval.epsilon", "eval.max_steps", "eval.deterministic", "agent.alpha"),
+    *("eval.opponent", "eval.opening"),
+)
 
 
 @dataclass(frozen=True)
@@ -50,6 +59,7 @@ class Request:
     render: bool
     values: bool
     fps: float | None
+    ratings: bool
 
 
 def play(request: Request, notify: Callable[[str], None]) -> dict[str, Any]:
@@ -61,6 +71,8 @@ def play(request: Request, notify: Callable[[str], None]) -> dict[str, Any]:
     # Either kind of noise swaps the action for a random one, so together they are one larger epsilon.
     epsilon = 1 - (1 - config.eval.epsilon) * (1 - request.random_action)
     episodes = config.eval.episodes or DEFAULT_EPISODES
+    if config.eval.opponent == "human" and not any(text.startswith("eval.episodes=") for text in request.overrides):
+        episodes = 2
     settings = config.eval.model_copy(update={"epsilon": epsilon, "episodes": episodes})
     seed = derive_seed(request.seed, "dqn-eval")  # apart from every stream of training
 
@@ -69,7 +81,13 @@ def play(request: Request, notify: Callable[[str], None]) -> dict[str, Any]:
         cleanup.enter_context(configured(device, pick_threads(config, spec, device), config.deterministic))
         policy = restore_policy(config, saved, device, request.run)
         pool, watchers = _stage(request, config, episodes, spec, notify, cleanup)
-        result = evaluate(policy, pool, settings, seed, watchers, stop)
+        if request.ratings:
+            found = rate(_snapshots(request.run, config, policy), pool, settings, seed, stop)
+            return {"run": request.run, "env_id": config.env.id, "episodes": episodes, "ratings": found}
+        human = next((each for each in watchers if isinstance(each, Human)), None)
+        result = evaluate(
+            policy, pool, settings, seed, watchers, stop, Match(human) if human else Match.of(config, spec)
+        )
 
     report = {
         "run": request.run,
@@ -86,9 +104,22 @@ def play(request: Request, notify: Callable[[str], None]) -> dict[str, Any]:
         "success_rate": None,
         **result.metrics(),
     }
+    if config.env.game:
+        report["opponent"] = config.eval.opponent
     if is_atari(config.env):
         report["atari"] = {"sticky": config.env.sticky, "noop_max": config.env.noop_max}
     return report | (result.risk() if request.cvar else {})
+
+
+def _snapshots(run: str, config: Config, newest: Policy) -> list[Policy]:
+    if not config.env.game:
+        raise InputError(f"--ratings compares the players of a two-player game, and {config.env.id} is none.")
+    files = Checkpoints(find_run(run)[0].checkpoints).snapshots(before=newest.step)
+    if not files:
+        raise InputError(f"--ratings needs snapshots, and {run} has none. Train with checkpoint.snapshot_every=N.")
+    chosen = files[:: -(-len(files) // MOST_SNAPSHOTS)]
+    saved = (read_policy(path, False, caution)[1] for path in chosen)
+    return [*(restore_policy(config, each, newest.network.device, run) for each in saved), newest]
 
 
 def _amended(config: Config, texts: Sequence[str]) -> Config:
@@ -110,6 +141,8 @@ def _amended(config: Config, texts: Sequence[str]) -> Config:
             raise InputError(f"{override.text} would change nothing: learning aids are no part of a score.")
         apply(data, override)
     amended = validate(data)
+    if amended.env.game != config.env.game:
+        raise InputError("env.game cannot change for a trained policy. Leave it out.")
     check_typed_keys(amended, overrides, is_atari)
     if amended.agent.arguments != config.agent.arguments and (config.agent.target or config.agent.name) == "munchausen":
         raise InputError("agent.alpha changes how agent=munchausen learns, not how it plays. Leave it out.")
@@ -120,12 +153,19 @@ def _stage(
     request: Request, config: Config, episodes: int, spec: Spec, notify: Callable[[str], None], cleanup: ExitStack
 ) -> tuple[Pool, list[Watcher]]:
     """The env and all that follows it."""
+    if request.record and config.env.game:
+        raise InputError("--record cannot keep a two-player game: a trace does not say whose move a step was.")
+    human, renders = config.eval.opponent == "human", False
     recorder = Recorder(request.record) if request.record else None
     env, tap = config.env, recorder.tap if recorder else None
     camera = Camera(env, "--video" if request.video else "--render", tap) if request.video or request.render else None
     pool: Pool
     if camera:
         pool = camera.pool
+    elif human:
+        with make_env(env) as game:
+            renders = "ansi" in game.metadata.get("render_modes", ())
+        pool = watched_pool(env, "ansi" if renders else None)
     elif tap:
         pool = watched_pool(env, tap=tap)
     else:
@@ -133,7 +173,7 @@ def _stage(
     cleanup.callback(pool.close)
     check_fit(spec, pool.spec, config.env.id)
 
-    watchers: list[Watcher] = []
+    watchers: list[Watcher] = [Human(pool, renders)] if human and isinstance(pool, EnvPool) else []
     if camera:
         fps = request.fps or camera.fps
         sinks: list[Sink] = []

@@ -167,6 +167,8 @@ def cross_entropy(
             moved = returns[b] + discounts[b] * atoms[j]
             while below < count - 2 and atoms[below + 1] < moved:
                 below += 1
+            while below > 0 and atoms[below] >= moved:  # a negative discount mirrors the atoms
+                below -= 1
             upward = masses[j] * min(max((moved - atoms[below]) * densities[below], f32(0)), f32(1))
             target[below] += masses[j] - upward
             target[below + 1] += upward

@@ -32,6 +32,11 @@ def check_agent(config: Config, agent: Agent) -> list[str]:
         _check_sampling(config, name)
     _check_own_parts(config, agent, name)
     agent.check_config(config)
+    if config.env.game and not agent.zero_sum:
+        raise InputError(
+            f"Self-play gives one player the negative of the other's values, and for {name} that change of sign is "
+            "wrong: it does not maximise a mean. Use an agent such as dqn, qr or c51."
+        )
     if (
         config.network.scale_values is True
         and not declared(agent, "loss_degrees")

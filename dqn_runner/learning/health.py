@@ -80,6 +80,11 @@ class Health:
             self.told = True
             caution(f"This run may not be learning. {finding}")
 
+    def _rewards(self) -> tuple[float, float]:
+        """The lowest and the highest. In a game, each is also the opponent's loss."""
+        lowest, highest = self._store.reward_range.tolist()
+        return (min(lowest, -highest), max(highest, -lowest)) if self._config.env.game else (lowest, highest)
+
     def _some_weights(self) -> np.ndarray:
         trained = [each.detach().flatten()[:PROBES] for each in self._network.parameters() if each.requires_grad]
         return torch.cat(trained).cpu().numpy()
@@ -89,7 +94,7 @@ class Health:
         if self._support is None:
             return None
         (low, high), gamma, best = self._support, self._config.agent.gamma, values.max(axis=1)
-        (lowest, highest), near = self._store.reward_range.tolist(), (high - low) / 50
+        (lowest, highest), near = self._rewards(), (high - low) / 50
         over = highest > high + near or (best.max() > high - near and highest + gamma * high > high + near / 50)
         under = lowest < low - near or (best.min() < low + near and lowest + gamma * low < low - near / 50)
         if not (over or under):
@@ -101,7 +106,7 @@ class Health:
 
     def _finding(self, step: int, values: np.ndarray) -> str | None:
         config, steps = self._config, step - self._start
-        lowest, highest = self._store.reward_range.tolist()
+        lowest, highest = self._rewards()
         if steps < PATIENCE[0] - EVERY:
             return None
         if self._has_values and not self._has_other_rewards and config.agent.gamma < 1 and (lowest or highest):

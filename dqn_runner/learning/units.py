@@ -36,9 +36,9 @@ class Units:
     The upper tail waits for one, and starts beyond ordinary values: on it overestimates compound, and do not just add.
     """
 
-    def __init__(self, heads: Sequence[Head]) -> None:
-        """`heads` are the online network's, and then the target's."""
-        self._heads, self._support = heads, heads[0].support
+    def __init__(self, heads: Sequence[Head], zero_sum: bool = False) -> None:
+        """`heads` are the online network's, and then the target's. With `zero_sum`, any reward may count negatively."""
+        self._heads, self._support, self._zero_sum = heads, heads[0].support, zero_sum
         self._batches, self._kept = 0, np.zeros((2, 0))  # returns that are not 0, and their discounts
         self._counts = np.zeros(4)  # of the steps looked at: all, the paid, the true ends, and the sum of discounts
         self._reward = self._ordinary = 0.0  # the sizes of an ordinary reward and of an ordinary value
@@ -57,7 +57,7 @@ class Units:
         """Returns whether anything has changed. `apply` then puts it into the heads."""
         if self._low < -NO_KNEE / 2:  # version 1's scale, which stays
             return False
-        returns, discounts = batch.returns, batch.discounts
+        returns, discounts = batch.returns, abs(batch.discounts)
         self._batches += 1
         if self._batches % KEEP_EVERY == 0 or not self._reward:
             paid = returns != 0
@@ -92,13 +92,15 @@ class Units:
         centre = float(np.quantile(fixed_points(returns, discounts), 0.5, method="lower"))
         rest = abs(returns - centre * (1 - discounts))
         rest = rest[rest > 3e-7 * abs(centre)]  # above float32's rounding
-        steady = paid == steps and not steps / 1000 < ends < steps and len(rest)
+        steady = paid == steps and not steps / 1000 < ends < steps and len(rest) and not self._zero_sum
         if steady and GAP * np.median(smallest_kind(rest)) <= np.median(smallest_kind(abs(returns))):
             return centre, rest
         return 0.0, abs(returns)
 
     def _note_outsized(self, returns: np.ndarray) -> bool:
         before, lowest, highest = (self.outsized, self._high, self._reach), float(returns.min()), float(returns.max())
+        if self._zero_sum:
+            lowest, highest = min(lowest, -highest), max(highest, -lowest)
         steps, _, _, discounts = self._counts.tolist()
         furthest = max(-lowest, highest) * steps / max(steps - discounts, steps / LONGEST) / self.unit
         if furthest > self._reach:  # of any value that these rewards add up to
@@ -111,8 +113,9 @@ class Units:
 
     def _widen(self, batch: Batch[np.ndarray]) -> bool:
         """No return that is made of the steps seen can leave the range of their fixed points."""
-        values, before = fixed_points(batch.returns, batch.discounts), self._ends
+        values, before = fixed_points(batch.returns, abs(batch.discounts)), self._ends
         assert before is not None
+        values = np.r_[values, -values] if self._zero_sum else values
         self._ends = [min(before[0], float(values.min())), max(before[1], float(values.max()))]
         return self._ends != before
 

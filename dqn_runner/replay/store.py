@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from dqn_runner.envs.spec import Observations, Spec
-from dqn_runner.envs.timesteps import BEGAN, ENDED, MOVED, TERMINAL, TimeSteps
+from dqn_runner.envs.timesteps import BEGAN, ENDED, MOVED, PASSED, TERMINAL, TimeSteps
 from dqn_runner.replay.columns import Column, Compressed, Dense, Sparse
-from dqn_runner.replay.windows import DEMO, LAST, NO_BOOTSTRAP, RANDOM, stack_rows
+from dqn_runner.replay.windows import DEMO, LAST, NO_BOOTSTRAP, RANDOM, TURN, stack_rows
 from dqn_runner.system.compiling import exact_kernel
 
 STEP_BYTES = 13  # action, reward, flags and age
@@ -150,6 +150,7 @@ def extend(
         if event & MOVED:
             action[row], reward[row] = actions[env], rewards[env]
             flags[row] = (NO_BOOTSTRAP if event & TERMINAL else 0) | (RANDOM if random[env] else 0) | marks[0]
+            flags[row] |= TURN if event & PASSED else 0
             reward_range[0], reward_range[1] = min(reward_range[0], rewards[env]), max(reward_range[1], rewards[env])
             left, row = row, env * size + written[env] % size
             flags[row], age[row] = 0, age[left] + 1

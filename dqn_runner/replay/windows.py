@@ -11,6 +11,7 @@ NO_BOOTSTRAP = 1  # the step that leaves it is terminal
 LAST = 2  # it is an episode's last frame: no step leaves it
 RANDOM = 4  # with `buffer.cut` alone: its action was not the policy's, so no earlier step's return runs through it
 DEMO = 8  # it was preloaded
+TURN = 16  # in a game: its move gave the turn to the other player, so all that follows changes sign
 
 
 class Windows(NamedTuple):
@@ -19,7 +20,7 @@ class Windows(NamedTuple):
     rows: np.ndarray  # (batch, width + 1); the last real row is repeated
     rewards: np.ndarray  # (batch, width)
     terminal: np.ndarray  # (batch, width)
-    random: np.ndarray  # (batch, width)
+    marks: np.ndarray  # (batch, width) the flags RANDOM and TURN
     steps: np.ndarray  # (batch,) how many are real
 
 
@@ -30,7 +31,7 @@ def read_windows(
     batch = len(starts)
     rows = np.empty((batch, width + 1), np.int64)
     rewards = np.zeros((batch, width), np.float32)
-    terminal, random = np.zeros((batch, width), np.bool_), np.zeros((batch, width), np.bool_)
+    terminal, marks = np.zeros((batch, width), np.bool_), np.zeros((batch, width), np.uint8)
     steps = np.zeros(batch, np.int64)
     for b in range(batch):
         row = rows[b, 0] = starts[b]
@@ -38,11 +39,11 @@ def read_windows(
         for t in range(width):
             if flags[row] != LAST:
                 rewards[b, t] = reward[row]
-                terminal[b, t], random[b, t] = flags[row] & NO_BOOTSTRAP != 0, flags[row] & RANDOM != 0
+                terminal[b, t], marks[b, t] = flags[row] & NO_BOOTSTRAP != 0, flags[row] & (RANDOM | TURN)
                 steps[b] += 1
                 row = row + 1 if row + 1 < ring + size else ring
             rows[b, t + 1] = row
-    return rows, rewards, terminal, random, steps
+    return rows, rewards, terminal, marks, steps
 
 
 @exact_kernel
@@ -57,7 +58,8 @@ def _n_step(
     while m < n and flags[row] != LAST and not (m and flags[row] & RANDOM):
         value += discount * reward[row]
         ended = flags[row] & NO_BOOTSTRAP
-        discount, m, row = discount * gamma, m + 1, row + 1 if row + 1 < ring + size else ring
+        discount *= -gamma if flags[row] & TURN else gamma
+        m, row = m + 1, row + 1 if row + 1 < ring + size else ring
         if ended:
             return value, 0.0, m, row
     return value, discount, m, row
@@ -68,7 +70,7 @@ def n_step_returns(
     rows: np.ndarray,
     rewards: np.ndarray,
     terminal: np.ndarray,
-    random: np.ndarray,
+    marks: np.ndarray,
     steps: np.ndarray,
     length: int,
     n: int,
@@ -84,7 +86,7 @@ def n_step_returns(
         total += min(real, length)
     returns, discounts = np.empty(total, np.float32), np.empty(total, np.float32)
     spans, ends = np.empty(total, np.int64), np.empty((2, total), np.int64)
-    flags, i = (terminal * NO_BOOTSTRAP | random * RANDOM).astype(np.uint8), 0
+    flags, i = (terminal * NO_BOOTSTRAP | marks).astype(np.uint8), 0
     for b in range(len(steps)):
         for t in range(min(steps[b], length)):
             most = min(n, steps[b] - t)

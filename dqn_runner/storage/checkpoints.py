@@ -38,6 +38,10 @@ class Checkpoints:
     def snapshot(self, step: int) -> Path:
         return self.folder / "snapshots" / f"step_{step:010d}.npz"
 
+    def snapshots(self, before: int) -> list[Path]:
+        """Oldest first."""
+        return sorted(path for path in self.folder.glob("snapshots/step_*.npz") if path < self.snapshot(before))
+
     def newest_first(self) -> list[Path]:
         found = [path for path in self.folder.glob("step_*") if re.fullmatch(r"step_\d+", path.name)]
         return sorted(found, key=step_of, reverse=True)

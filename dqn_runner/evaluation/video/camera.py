@@ -40,6 +40,9 @@ class Camera:
             self._renders = "rgb_array" in env.metadata.get("render_modes", ())
             self.fps = _ATARI_FPS if is_atari(config) else _steps_per_second(env)
             names, first = _action_names(env), getattr(env.action_space, "start", 0)
+        self.is_game = config.game
+        self.final: np.ndarray | None = None  # how the latest game stood at its end
+        tap = self._watch_ends if config.game and self._renders else tap
         self.pool = pool = watched_pool(config, "rgb_array" if self._renders else None, tap)
         self._image = next((field for field in pool.spec.fields if field.kind == "image"), None)
         actions = [pool.codec.action(i) for i in range(pool.spec.num_actions)]
@@ -54,6 +57,18 @@ class Camera:
         except BaseException:
             pool.close()
             raise
+
+    def _watch_ends(self, env: gym.Env) -> gym.Env:
+        """A pool begins the next game at once."""
+        step = env.step
+
+        def watched(action: Any) -> Any:
+            result = step(action)
+            self.final = _rgb(np.asarray(env.render())) if any(result[2:4]) else None
+            return result
+
+        env.step = watched  # type: ignore[method-assign]
+        return env
 
     def picture(self) -> np.ndarray:
         """RGB bytes of `(height, width, 3)`."""

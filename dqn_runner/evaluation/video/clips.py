@@ -4,6 +4,7 @@ import io
 
 from dqn_runner.config.schema import Config
 from dqn_runner.evaluation.episodes import evaluate
+from dqn_runner.evaluation.matches import Match
 from dqn_runner.evaluation.policy import Policy
 from dqn_runner.evaluation.video.camera import Camera
 from dqn_runner.evaluation.video.view import View
@@ -21,12 +22,12 @@ class Clips:
         steps = min(config.eval.max_steps, MOST_STEPS)
         self._settings = config.eval.model_copy(update={"episodes": 1, "max_steps": steps})
 
-    def film(self, policy: Policy, seed: int, stop: Stop) -> tuple[bytes, int, int]:
+    def film(self, policy: Policy, seed: int, stop: Stop, match: Match | None) -> tuple[bytes, int, int]:
         """The GIF, its height and its width."""
         content = io.BytesIO()
         gif = Gif(content, self._camera.fps)
         view = View(self._camera, [lambda picture: gif.add(picture) if content.tell() < MOST_BYTES else None], SIDE)
-        evaluate(policy, self._camera.pool, self._settings, seed, [view], stop)
+        evaluate(policy, self._camera.pool, self._settings, seed, [view], stop, match)
         gif.close()
         width, height = gif.size
         return content.getvalue(), height, width

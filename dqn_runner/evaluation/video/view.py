@@ -38,11 +38,15 @@ class View:
         self._step, self._score, self._low, self._high = 0, 0.0, np.inf, -np.inf
 
     def before_step(self, pool: Pool, values: np.ndarray, action: int) -> None:
-        picture = Image.fromarray(self._camera.picture()).resize(self._size, self._resample)
         if self._values:
             mask = pool.obs.get(ACTION_MASK)
-            allowed = np.ones(len(values), bool) if mask is None else mask[0, 0]
-            game, panel = picture, self._panel(values, allowed, action)
+            self._shown = self._panel(values, np.ones(len(values), bool) if mask is None else mask[0, 0], action)
+        self._show(self._camera.picture())
+
+    def _show(self, pixels: np.ndarray) -> None:
+        picture = Image.fromarray(pixels).resize(self._size, self._resample)
+        if self._values:
+            game, panel = picture, self._shown
             picture = Image.new("RGB", (game.width + panel.width, panel.height), BACKGROUND)
             picture.paste(game, (0, (panel.height - game.height) // 2))
             picture.paste(panel, (game.width, 0))
@@ -53,6 +57,8 @@ class View:
         self._step += 1
         self._score += steps.rewards.item()
         if over:
+            if self._camera.final is not None:
+                self._show(self._camera.final)
             self._begin()
 
     def _panel(self, values: np.ndarray, allowed: np.ndarray, action: int) -> Image.Image:
@@ -71,7 +77,8 @@ class View:
         def write(x: int, y: int, text: str, colour: tuple[int, int, int], anchor: str) -> None:
             draw.text((x, y), text, colour, self._font, anchor)
 
-        title = f"episode {self._episode}    step {self._step}    return {self._score:.6g}"
+        title = f"episode {self._episode}    step {self._step}"
+        title += "" if self._camera.is_game else f"    return {self._score:.6g}"
         write(_MARGIN, _HEADER // 2, title, TEXT, "lm")
         for row, i in enumerate(shown):
             y, half = _HEADER + row * pitch + pitch // 2, pitch * 3 // 10
