@@ -29,7 +29,7 @@ run_dir: null             # null: a new folder under outputs/
 resume: null              # a run folder, one of its checkpoints, or a sweep folder
 init_from: null           # start from this run's weights, with all else fresh
 stop_at_return: ${tuned:null}  # stop once a periodic evaluation's mean reaches this
-objective: eval_return_mean    # the summary field that a sweeper gets back
+objective: ${tuned:eval_return_mean}  # the summary field that a sweeper gets back
 log_every: 1000
 callbacks: []             # entries with a _target_, each called with its other keys
 
@@ -73,6 +73,7 @@ network:
   noisy_layers: ${tuned:0.0}   # the sigma of exploration=noisy, beside any other exploration; 0: none
   weight_init: ${tuned:default}  # or xavier, with zero biases
   convolutions:
+    layers: ${tuned:[]}   # in place of the network's own: [channels, kernel, stride] for each
     scale: ${tuned:1}     # times as many channels
     padding: ${tuned:valid}  # or same, as in Dopamine
     spectral_norm: ${tuned:false}  # on network=impala's residual blocks
@@ -156,6 +157,32 @@ agent:
     updates: ${tuned:0}
     n_step: ${tuned:3}    # n falls from buffer.n_step to this
     gamma: ${tuned:0.97}  # gamma rises from this to agent.gamma
+
+data:
+  path: null              # a CSV or Parquet table, traces, or a local Minari dataset. The run trains on it alone
+  action: null            # a table's columns. null: the one of this key's name, if there is one
+  reward: null
+  episode: null
+  time: null
+  terminated: null
+  truncated: null
+  propensity: null        # the chance that the logged action had
+  allowed: null           # the actions that could be taken, as in a|b|c
+  observations: null      # the columns that the policy sees; null: all the others
+  categories: []          # those among them whose numbers are labels. Text always is
+  holdout: 0.2            # the share of episodes kept for estimates
+  tuned:                  # with a path, these beat the env's. Time is then counted in updates
+    total_steps: 10000
+    network: {layer_norm: true, dueling: auto, normalize: auto, scale_values: auto}
+    buffer: {n_step: 1}
+    adam: {lr: 3e-3}
+    optimizer: {schedule: {name: cosine, steps: "${total_steps}", final: 0.02}}
+    agent: {batch_size: 128, target_every: 50, loss: mse, max_grad_norm: auto}
+    eval: {every: 2500}
+    when:
+      nstep: {buffer: {n_step: 3}}
+      recurrent: {agent: {batch_size: 32}}
+      screens: {adam: {lr: 1e-4}, agent: {batch_size: 32, target_every: 2000}}
 
 eval:
   every: ${tuned:10000}

@@ -149,7 +149,7 @@ class Backend(NamedTuple):
             size = config.agent.batch_size * layout.length
         return GraphedUpdater(gradient, optimizer, name, size, layout)
 
-    def warm_up(self, gradient: Autograd, values: Values) -> None:
+    def warm_up(self, gradient: Autograd, values: Values | None) -> None:
         """Compile or load the kernels, so that it is no part of the training time. This draws noise."""
         if isinstance(values, KernelValues):
             values(self.spec.blank(1), np.zeros(0))

@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from math import prod
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -52,7 +53,9 @@ from dqn_runner.networks.inputs import Scaling
 from dqn_runner.networks.layers import Linear, NoisyLinear
 from dqn_runner.networks.network import Network
 from dqn_runner.networks.weights import Weights
-from dqn_runner.replay.buffer import Replay
+from dqn_runner.offline.logs import Logs
+from dqn_runner.offline.loop import OfflineLoop
+from dqn_runner.replay.buffer import Layout, Replay
 from dqn_runner.replay.extras import Extras
 from dqn_runner.replay.hindsight import EnvDescriber, GoalHindsight, Hindsight, MissionHindsight
 from dqn_runner.replay.memory import check_batch, check_capacity, row_bytes
@@ -84,16 +87,8 @@ def build_loop(
     worker: int = 0,
 ) -> Loop:
     """`initialize` may replace the network's first weights, before anything copies them."""
-    seed_globals(derive_seed(seed, "network"))
-    agent = make_agent(config.agent)
-    config = resolve(config, pool.spec, agent)
-    network = build_network(config, pool.spec, agent, device)
-    _try_out(agent, network, pool.spec)
-    backend = Backend.choose(config, pool.spec, agent, network)
-    backend.adapt(network)
-    if initialize:
-        initialize(network)
-    target = _copy_as_target(network) if agent.uses_target_network else network
+    backend, network, target = _build_networks(config, seed, pool.spec, device, initialize)
+    config, agent = backend.config, backend.agent
     overlapping, on_cuda = overlaps(config, pool.spec, agent, device), device.type == "cuda"
     policy = target if config.agent.acts_with_target else network
     acting = _copy_for_acting(network) if overlapping and not on_cuda else policy
@@ -101,18 +96,7 @@ def build_loop(
     acting_weights = weights if acting is network else (acting is target and target_weights) or Weights(acting)
     actor = _build_actor(config, seed, pool.spec, backend, acting, acting_weights, worker)
     memory = _build_memory(config, seed, pool, agent, network, cleanup)
-    memory.extras = _build_extras(config, agent, memory.store, extras_stream := Stream())
-    rewritten = memory.hindsight.field if isinstance(memory, Replay) and memory.hindsight else None
-    frames = place_frames(config.buffer.device, memory.store, rewritten, device)
-    gradient = backend.gradient(network, weights, target, target_weights, frames)
-    backend.warm_up(gradient, actor.values)
-    named = {agent.random_stream: "agent", agent.augment_stream: "augment", extras_stream: "extras"}
-    streams = _seeded_streams(seed, named, network, acting)
-
-    fresh = lambda: build_network(config, pool.spec, make_agent(config.agent))  # noqa: E731
-    heads = [each.head for each in dict.fromkeys([network, target])]
-    units = None if network.head.scale is None else Units(heads, config.env.game)
-    parts = agent, weights, target_weights, backend.updater(weights, gradient), units, frames, fresh
+    parts, streams = _learning_parts(backend, seed, memory, weights, target_weights, actor.values, acting)
     learner: Learner
     beside = None
     if isinstance(memory, Rollout):
@@ -135,6 +119,67 @@ def build_loop(
     acts_ahead = overlapping and on_cuda
     overlap = "; the envs step beside the updates" if beside or acts_ahead else ""
     return Loop(collector, learner, policy, streams, preloading, f"{backend}{overlap}", acts_ahead)
+
+
+def build_offline_loop(
+    config: Config, logs: Logs, device: torch.device, initialize: Callable[[Network], None] | None
+) -> OfflineLoop:
+    backend, network, target = _build_networks(config, config.seed, logs.spec, device, initialize)
+    config, agent, spec = backend.config, backend.agent, logs.spec
+    check_batch(config, spec, False, prod(agent.head_shape(spec.num_actions)), agent.lookahead)
+    trained = logs.select(logs.keys >= np.uint64(spec.held_below))
+    capacity = len(trained.flags) + Layout.of(config.buffer, spec, agent.lookahead).smallest_ring
+    sized = config.model_copy(update={"num_envs": 1, "buffer": config.buffer.model_copy(update={"capacity": capacity})})
+    replay = _build_replay(sized, config.seed, spec, agent, network)
+    weights, target_weights = Weights(network), None if target is network else Weights(target)
+    parts, streams = _learning_parts(backend, config.seed, replay, weights, target_weights, None, network)
+    rewards = trained.rewards.clip(-1, 1) if config.env.clip_rewards else trained.rewards
+    with naming_own_classes(InputError):
+        replay.fill(trained.frames, trained.actions, rewards, trained.flags, trained.ages)
+    policy = target if config.agent.acts_with_target else network
+    return OfflineLoop(logs, ReplayLearner(replay, *parts), policy, streams, str(backend))
+
+
+def _build_networks(
+    config: Config, seed: int, spec: Spec, device: torch.device, initialize: Callable[[Network], None] | None
+) -> tuple[Backend, Network, Network]:
+    """The online one and its target."""
+    seed_globals(derive_seed(seed, "network"))
+    agent = make_agent(config.agent)
+    config = resolve(config, spec, agent)
+    network = build_network(config, spec, agent, device)
+    _try_out(agent, network, spec)
+    backend = Backend.choose(config, spec, agent, network)
+    backend.adapt(network)
+    if initialize:
+        initialize(network)
+    return backend, network, _copy_as_target(network) if agent.uses_target_network else network
+
+
+def _learning_parts(
+    backend: Backend,
+    seed: int,
+    memory: Replay | Rollout,
+    weights: Weights,
+    target_weights: Weights | None,
+    values: Values | None,
+    acting: Network,
+) -> tuple[tuple[Any, ...], dict[str, Stream]]:
+    """What a `Learner` takes after its memory, and the random streams."""
+    config, agent = backend.config, backend.agent
+    network, target = (cast(Network, each.network) for each in (weights, target_weights or weights))
+    memory.extras = _build_extras(config, agent, memory.store, extras_stream := Stream())
+    rewritten = memory.hindsight.field if isinstance(memory, Replay) and memory.hindsight else None
+    frames = place_frames(config.buffer.device, memory.store, rewritten, network.device)
+    gradient = backend.gradient(network, weights, target, target_weights, frames)
+    backend.warm_up(gradient, values)
+    named = {agent.random_stream: "agent", agent.augment_stream: "augment", extras_stream: "extras"}
+    streams = _seeded_streams(seed, named, network, acting)
+
+    fresh = lambda: build_network(config, backend.spec, make_agent(config.agent))  # noqa: E731
+    heads = [each.head for each in dict.fromkeys([network, target])]
+    units = None if network.head.scale is None else Units(heads, config.env.game)
+    return (agent, weights, target_weights, backend.updater(weights, gradient), units, frames, fresh), streams
 
 
 def overlaps(config: Config, spec: Spec, agent: Agent, device: torch.device) -> bool:
@@ -262,12 +307,23 @@ def _build_memory(
         return Rollout(pool.spec, config.num_envs, config.buffer.n_step, config.agent.gamma)
     hindsight = _build_hindsight(config, seed, pool.spec, cleanup)
     replay_bytes(config, pool, network, agent.lookahead)
+    return _build_replay(config, seed, pool.spec, agent, network, hindsight)
+
+
+def _build_replay(
+    config: Config,
+    seed: int,
+    spec: Spec,
+    agent: Agent,
+    network: Network,
+    hindsight: Callable[[Store], Hindsight] | None = None,
+) -> Replay:
     buffer, rng, sampler = config.buffer, stream(seed, "replay"), None
     if buffer.sampler.target:
         sampler = build_own(buffer.sampler, "buffer.sampler", Sampler, capacity=buffer.capacity)
-    bonus = RND(config.bonus, pool.spec, network.device) if config.bonus.name == "rnd" else None
-    parts = rng, network.state_size, hindsight, agent.lookahead, sampler, bonus
-    return Replay(buffer, pool.spec, config.num_envs, config.agent.gamma, *parts)
+    bonus = RND(config.bonus, spec, network.device) if config.bonus.name == "rnd" else None
+    parts = rng, network.state_size, hindsight, agent.lookahead, sampler, bonus, agent.keeps_demos
+    return Replay(buffer, spec, config.num_envs, config.agent.gamma, *parts)
 
 
 def _build_extras(config: Config, agent: Agent, store: Store, source: Stream) -> Extras | None:
@@ -276,7 +332,7 @@ def _build_extras(config: Config, agent: Agent, store: Store, source: Stream) ->
         with naming_own_classes(InputError):
             example = copy.copy(agent).step_extras(source.rng)
         make, owner = lambda: agent.step_extras(source.rng), f"{class_name(agent)}.step_extras"
-        return Extras(store, bool(config.buffer.preload), make, example, owner) or None
+        return Extras(store, bool(config.buffer.preload or config.data.path), make, example, owner) or None
     except OwnClassFailed as error:
         raise InputError(str(error)) from error
 

@@ -1,10 +1,14 @@
 """What a researcher's own agent, explorer, sampler or callback builds on. docs/extending.md has examples."""
 
 from dqn_runner.agents.a2c import A2C
+from dqn_runner.agents.bc import BC
+from dqn_runner.agents.bcq import BCQ
 from dqn_runner.agents.bootstrapped import Bootstrapped
 from dqn_runner.agents.btr import BTR
 from dqn_runner.agents.c51 import C51
+from dqn_runner.agents.cql import CQL
 from dqn_runner.agents.cvar import CVaR
+from dqn_runner.agents.dqfd import DQfD
 from dqn_runner.agents.dqn import DQN
 from dqn_runner.agents.iqn import IQN
 from dqn_runner.agents.munchausen import Munchausen
@@ -32,8 +36,11 @@ from dqn_runner.config.schema import (
 
 __all__ = [
     "A2C",
+    "BC",
+    "BCQ",
     "BTR",
     "C51",
+    "CQL",
     "DQN",
     "IQN",
     "PQN",
@@ -43,6 +50,7 @@ __all__ = [
     "Bootstrapped",
     "CVaR",
     "Callback",
+    "DQfD",
     "Explorer",
     "Loss",
     "Munchausen",

@@ -10,7 +10,7 @@ import dqn_runner
 
 ROOT = Path(dqn_runner.__file__).parent
 LAYERS = """
-cli __init__ api sweeps run trackers export distributed evaluation build backends graphs kernels learning
+cli __init__ api sweeps run trackers export distributed evaluation build offline backends graphs kernels learning
 traces networks replay extend agents base analysis envs storage config system migrate errors
 """.split()  # noqa: SIM905
 FILES = {

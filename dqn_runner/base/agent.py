@@ -43,6 +43,8 @@ class Agent(ABC):
 
     zero_sum = True  # the opponent's return is the negative of its own, so it can learn a two-player game
 
+    keeps_demos = False  # what `buffer.preload` brings has rings of its own, and is never overwritten
+
     lookahead = 0  # `batch.window` holds this many steps from each sampled one
 
     on_policy = False  # True makes all three choices below as A2C does. Each can also be set by itself.
@@ -87,6 +89,10 @@ class Agent(ABC):
         """The n and the γ of the next batch's returns. n is at most `buffer.n_step`."""
         config = self.config
         return annealed(config, self.n_step, updates) if config.anneal.updates else (self.n_step, config.gamma)
+
+    def pretraining(self) -> int:
+        """How many updates to make on `buffer.preload`, before the first step."""
+        return 0
 
     def step_extras(self, rng: np.random.Generator) -> Mapping[str, Any]:
         """Numbers or arrays to store with one env's step. The loss gets them back in `batch.extras`."""

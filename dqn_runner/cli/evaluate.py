@@ -19,6 +19,8 @@ _SHOWN_LEVELS = ("0.05", "0.1", "0.25", "0.5", "0.75", "1.0")
 def main(argv: Sequence[str] | None = None) -> None:
     args = _parser().parse_intermixed_args(argv)
     run, overrides = _separate(args.words)
+    if args.data:
+        return _estimate(args, run, overrides)
     flags = {"episodes": args.episodes, "epsilon": args.epsilon, "max_steps": args.max_steps, "opponent": args.opponent}
     overrides += [f"eval.{key}={value}" for key, value in flags.items() if value is not None]
     if not (args.video or args.render) and (args.fps or not args.values):
@@ -39,6 +41,22 @@ def main(argv: Sequence[str] | None = None) -> None:
     print(as_json(report) if args.json else "\n".join((_describe_ratings if args.ratings else _describe)(report)))
     for path in filter(None, (args.record, args.video)):
         print(f"Wrote {path}", file=sys.stderr)
+
+
+def _estimate(args: argparse.Namespace, run: str, overrides: list[str]) -> None:
+    for name, value in vars(args).items():
+        if name not in ("words", "data", "json", "best") and value != _parser().get_default(name):
+            raise InputError(
+                f"--{name.replace('_', '-')} is about playing episodes, and --data plays none. Leave it out."
+            )
+
+    from dqn_runner.evaluation.saved import estimate
+    from dqn_runner.offline.estimate import told
+
+    with _stdout_to_stderr():
+        report = estimate(run, [*overrides, f"data.path={args.data}"], args.best, print)
+    title = f"Discounted return of the policy from step {report['step']:,}, by {report['estimate_episodes']:,} episodes"
+    print(as_json(report) if args.json else f"{title}: {told(report)}")
 
 
 def _separate(words: Sequence[str]) -> tuple[str, list[str]]:
@@ -125,6 +143,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--epsilon", type=chance, metavar="E", help="the chance of a random action (default: the run's eval.epsilon)")
     add("--random-action", type=chance, default=0.0, metavar="P", help="action noise, on top of epsilon")
     add("--max-steps", type=count, metavar="N", help="the cap on one episode (default: the run's eval.max_steps)")
+    add("--data", type=_path, metavar="PATH", help="play nothing, and estimate the return from this table or traces")
     add("--opponent", metavar="WHO", help="in a game: random, human or a run (default: the run's eval.opponent)")
     add("--ratings", action="store_true", help="in a game: let the run's snapshots play each other, and rate them")
     add("--cvar", action="store_true", help="report the returns' VaR and CVaR at levels from 0.05 to 1")

@@ -10,6 +10,8 @@ def check(config: Config) -> list[str]:
     """Refuse what cannot work, with the reason. Returns warnings about what can, but is unlikely to be meant."""
     _check_buffer(config)
     _check_exploration(config)
+    if config.data.path or not config.env.exists:
+        _check_data(config)
     if config.env.game:
         _check_game(config)
     evaluates = config.eval.every > 0 and config.eval.episodes > 0
@@ -32,6 +34,23 @@ def _check_buffer(config: Config) -> None:
         raise InputError(f"buffer=prioritized and {buffer.sampler.target} are two samplers. Choose one.")
     if config.network.core and not buffer.recurrent:
         raise InputError(f"network.core={config.network.core} learns from sequences. Add recurrent to the buffer list.")
+
+
+def _check_data(config: Config) -> None:
+    buffer = config.buffer
+    if not config.data.path:
+        raise InputError("env=logs has no simulator, so it needs data. Give data.path=FILE.csv.")
+    if config.eval.episodes and not config.env.exists:
+        raise InputError("env=logs has no simulator to play episodes in. Set eval.episodes=0, or name an env.")
+    faults = {
+        "buffer.preload, which is for a run that also plays": buffer.preload,
+        "hindsight": buffer.her or buffer.learned_her,
+        "a bonus, which is for exploring": config.bonus.name != "none",
+        "Ray, whose workers play": config.distributed.name != "none",
+        "a two-player game": config.env.game,
+    }
+    if fault := next((text for text, holds in faults.items() if holds), None):
+        raise InputError(f"With data.path a run trains on the data alone, and cannot use {fault}. Leave one out.")
 
 
 def _check_game(config: Config) -> None:

@@ -11,6 +11,12 @@ Rule = tuple[tuple[str, ...], str]
 
 UNTIMED_EXPLORATION = ("constant", "ladder", "noisy", "piecewise")  # these do not read `finite_steps`
 _EPSILON = ("exploration.start", "exploration.end", "exploration.steps", "exploration.fraction")
+_COLLECTING = (
+    *("exploration", "overlap", "buffer.capacity", "agent.learning_starts", "agent.train_every", "agent.updates"),
+    *("env.train_wrappers", "env.keep_info"),
+)
+_SIMULATING = ("env", "num_envs", "eval.epsilon", "eval.max_steps", "eval.video", "eval.env")
+_DESCRIBING = ("env.id", "env.name", "env.frame_stack", "env.clip_rewards", "env.read_as", "env.max_words")
 
 
 def needed_option(config: Config, key: str, is_atari: Callable[[EnvConfig], bool]) -> str | None:
@@ -19,6 +25,12 @@ def needed_option(config: Config, key: str, is_atari: Callable[[EnvConfig], bool
         return needed_option(config.model_copy(update={"env": config.eval_env}), key.removeprefix("eval."), is_atari)
     group = key.partition(".")[0]
     owners = builtin.owners(key)
+    if group == "data" and not config.data.path and key != "data.path":
+        return "data.path"
+    if config.data.path and within(key, *_COLLECTING):
+        return "a run that plays, without data.path"
+    if not config.env.exists and within(key, *_SIMULATING) and not (key == "env" or within(key, *_DESCRIBING)):
+        return "an env in place of env=logs"
     if group == "env":
         return "an Atari env, such as env=breakout" if "atari" in owners and not is_atari(config.env) else None
     if key in ("eval.opponent", "eval.opening") and not config.env.game:
@@ -73,7 +85,7 @@ def _idle(config: Config) -> Iterator[Rule]:
     if exploration.name == "piecewise" and not follows_epsilon_keys(config):
         yield _EPSILON, "beside exploration.points"
     if config.eval.episodes == 0:
-        keys = ("every", "epsilon", "max_steps", "video", "env", "opponent")
+        keys = (*["every"] * (not config.data.path), "epsilon", "max_steps", "video", "env", "opponent")
         yield tuple(f"eval.{key}" for key in keys), "with eval.episodes=0"
 
 

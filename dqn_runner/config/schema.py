@@ -103,8 +103,14 @@ class EnvConfig(Section):
     check_bounds: Annotated[bool, RESUMABLE, LABEL] = True
     float64: Annotated[bool, TRAINING] = True
 
+    @property
+    def exists(self) -> bool:
+        """With `env=logs` there is no simulator."""
+        return self.given or self.id != "logs"
+
 
 class ConvolutionsConfig(Section):
+    layers: Annotated[list[tuple[Width, Depth, Depth]], Field(max_length=limits.LAYERS)] = Field(default_factory=list)
     scale: Annotated[PositiveCount, Field(le=64)] = 1
     padding: Literal["valid", "same"] = "valid"
     spectral_norm: bool = False
@@ -260,6 +266,24 @@ class AgentConfig(Pluggable):
     anneal: Annotated[AnnealConfig, RESUMABLE] = Field(default_factory=AnnealConfig)
 
 
+ColumnName = Annotated[PathText | None, TEXT]
+
+
+class DataConfig(Section):
+    path: Annotated[PathText | None, TEXT, PATH] = None
+    action: ColumnName = None
+    reward: ColumnName = None
+    episode: ColumnName = None
+    time: ColumnName = None
+    terminated: ColumnName = None
+    truncated: ColumnName = None
+    propensity: ColumnName = None
+    allowed: ColumnName = None
+    observations: Annotated[list[PathText], Field(min_length=1)] | None = None
+    categories: list[PathText] = Field(default_factory=list)
+    holdout: Decay = 0.2
+
+
 class EvalConfig(Section):
     every: Count
     episodes: Count
@@ -340,6 +364,7 @@ class Config(Section):
     optimizer: OptimizerConfig
     exploration: ExplorationConfig
     agent: AgentConfig
+    data: DataConfig = Field(default_factory=DataConfig)
     eval: Annotated[EvalConfig, RESUMABLE]
     checkpoint: Annotated[CheckpointConfig, RESUMABLE, SPEED]
     tracker: Annotated[TrackerConfig, RESUMABLE, LABEL] = Field(default_factory=TrackerConfig)

@@ -16,8 +16,8 @@ from omegaconf import DictConfig, Node, OmegaConf
 
 from dqn_runner.config.schema import BUFFER_OPTIONS
 
-TUNERS = ("preset", "env", "agent")
-"""The groups whose files may have a `tuned` key."""
+TUNERS = ("preset", "env", "agent", "data")
+"""The sections that may have a `tuned` key."""
 
 BASE = "_base_"
 """In the `agent` section of a user's own agent: the built-in option whose `when` entries apply to it too."""
@@ -25,7 +25,7 @@ BASE = "_base_"
 FAMILIES = {"minigrid": r"(^|:)(MiniGrid|BabyAI)-", "screens": r"(^|:)(ALE/|Vizdoom)|NoFrameskip"}
 """Further conditions under `when`, which hold for an `env.id` of this form."""
 
-_NAMED = (*TUNERS, "network", "optimizer", "exploration")
+_NAMED = ("preset", "env", "agent", "network", "optimizer", "exploration")
 _SIMPLE = re.compile(r"\$\{tuned:[^${}]*?(?:,\s*([A-Za-z_][\w.]*))?\}")
 _ABSENT = object()
 
@@ -77,8 +77,10 @@ def _lookup(layers: Iterable[Any], key: str, default: Any) -> Any:
 
 def _layers(root: Any) -> Iterator[Any]:
     """The tunings in force, strongest first. An agent's own tuning beats what an env tuned for plain DQN."""
-    preset, env, agent = (root[group].get("tuned") for group in TUNERS)
-    layers = *_conditional(preset, root), preset, *_conditional(env, root), agent, env
+    preset, env, agent = (root[group].get("tuned") for group in ("preset", "env", "agent"))
+    section = root.get("data")
+    data = section.get("tuned") if isinstance(section, Mapping) and section.get("path") else None
+    layers = *_conditional(preset, root), preset, *_conditional(env, root), agent, *_conditional(data, root), data, env
     return filter(None, layers)
 
 

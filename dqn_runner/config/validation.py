@@ -57,7 +57,7 @@ def validate(config: DictConfig | Mapping[str, Any], own_options: Collection[str
     chosen = [*own_options, raw["preset"].get("name"), raw["agent"].get("name")]
     tunable = builtin.tunable() | builtin.tuned_keys(flatten({key: raw[key] for key in raw if key != "hydra"}))
     for group in TUNERS:
-        if raw[group].get("tuned") is not None:
+        if raw.get(group, {}).get("tuned") is not None:
             _check_tuning(f"{group}.tuned", raw[group]["tuned"], tunable, chosen)
 
     data = released(resolve(held_back(raw, _is_argument), [key for key in raw if key != "hydra"]))
@@ -65,7 +65,7 @@ def validate(config: DictConfig | Mapping[str, Any], own_options: Collection[str
         migrate.config(data, version)
         data["format_version"] = FORMAT_VERSION
     for group in TUNERS:
-        data[group].pop("tuned", None)
+        data.get(group, {}).pop("tuned", None)
     data["agent"].pop(BASE, None)
     for key, value in flatten(data).items():
         if value == "???":
@@ -73,7 +73,7 @@ def validate(config: DictConfig | Mapping[str, Any], own_options: Collection[str
             example = f"{example}, or add -m to run a suite" if key == "env.id" else f"{key}=VALUE"
             raise BadKey(key, f"{key} has no value. Give one, as in {example}.")
     for *sections, name in (key.split(".") for key in keys_that(Is.PATH)):
-        section = data[sections[0]] if sections else data
+        section = data.get(sections[0], {}) if sections else data
         if isinstance(section.get(name), str):
             section[name] = os.path.expanduser(section[name])  # noqa: PTH111 (Path would also normalise the text)
 
@@ -222,6 +222,8 @@ def _unknown(key: str, value: Any, known: Collection[str], advice: str = "") -> 
 
 
 def _check_sections(raw: dict[str, Any]) -> None:
+    if not isinstance(raw.get("data", {}), dict):
+        raise BadKey("data", f"data should hold keys. Write data.path={raw['data']}.")
     for group in GROUPS:
         if group not in raw and group not in ("tracker", "bonus"):  # version 1 had neither
             raise BadKey(

@@ -12,6 +12,7 @@ import numpy as np
 
 from dqn_runner.envs.actions import numbers_of, thawed
 from dqn_runner.envs.masks import read_mask
+from dqn_runner.envs.rows import Columns
 from dqn_runner.envs.spec import ACTION_MASK, Field, Frame, Spec
 from dqn_runner.errors import InputError, RunError
 
@@ -29,6 +30,7 @@ class Codec:
         self._plain = (
             (first.name, np.dtype(first.dtype), first.shape) if plain and not (first.path or first.starts) else None
         )
+        self._columns = Columns.of(spec) if spec.columns else None
         self._num_actions = spec.num_actions
         self._table: list[Any] = json.loads(spec.action_table or "[]")
         self._start = None if spec.action_shape or self._table else spec.action_starts[0]
@@ -41,6 +43,8 @@ class Codec:
             name, dtype, shape = self._plain
             if obs.dtype is dtype and obs.shape == shape and isfinite(sum(obs.tolist())):
                 return {name: obs}
+        if self._columns:
+            obs = self._columns.observation(obs)
         frame = {}
         for name, path, read in self._readers:
             value = obs

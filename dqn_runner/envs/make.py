@@ -56,7 +56,7 @@ def make_env(cfg: EnvConfig, render_mode: str | None = None) -> gym.Env:
 
 
 def is_atari(cfg: EnvConfig) -> bool:
-    return not (cfg.legacy or cfg.given) and _package(_find(cfg).entry_point) == "ale_py"
+    return cfg.exists and not (cfg.legacy or cfg.given) and _package(_find(cfg).entry_point) == "ale_py"
 
 
 def is_vectorized(cfg: EnvConfig) -> bool:
@@ -269,6 +269,10 @@ def _parameter(function: Any, name: str) -> inspect.Parameter | None:
 def _find(cfg: EnvConfig) -> EnvSpec:
     if cfg.given:
         return given.spec_of(cfg)
+    if not cfg.exists:
+        raise InputError(
+            "This run has no simulator: it was trained on logs. For an estimate, use dqn-eval --data FILE."
+        )
     env_id = cfg.id
     module, _, name = env_id.rpartition(":")
     if module:

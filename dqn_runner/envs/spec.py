@@ -72,6 +72,10 @@ class Spec:
     action_shape: tuple[int, ...] = ()  # () for Discrete
     action_table: str = ""  # in place of those, the actions one by one, as `envs.actions` writes them
     kept_info: tuple[str, ...] = ()  # the keys of `info` that are stored with each step
+    # Of a policy that was trained on logs:
+    columns: str = ""  # how it reads a table's row, as `envs.rows` writes it
+    held_below: int = 0  # it was not trained on episodes with a lower key
+    trained_on: tuple[int, ...] = ()  # the fingerprints of some that it was
 
     @property
     def num_actions(self) -> int:

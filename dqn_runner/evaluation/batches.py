@@ -16,6 +16,8 @@ State = tuple[np.ndarray, ...]
 
 def encoded(codec: Codec, obs: Any) -> tuple[Frame, bool]:
     """Frames with a row for each observation, and whether it was one alone, with no such axis."""
+    if codec.spec.columns:
+        raise InputError("predict takes an env's observations. For a row of a table, use policy.act(row).")
     field, obs = codec.spec.inputs[0], as_arrays(obs)
     leaf = obs
     for key in field.path:

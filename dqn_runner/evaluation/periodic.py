@@ -18,6 +18,9 @@ from dqn_runner.evaluation.matches import Match, told
 from dqn_runner.evaluation.policy import Policy, pack_policy
 from dqn_runner.evaluation.video.clips import Clips
 from dqn_runner.learning.loop import Trainer
+from dqn_runner.learning.mistakes import naming_own_classes
+from dqn_runner.offline import estimate
+from dqn_runner.offline.estimate import Estimator
 from dqn_runner.storage import archive
 from dqn_runner.storage.files import replacing
 from dqn_runner.storage.folder import RunFolder
@@ -30,19 +33,28 @@ from dqn_runner.system.signals import Stop
 class Evaluator:
     """It has envs, a network and random streams of its own, so how often it runs cannot change training."""
 
-    def __init__(self, config: Config, spec: Spec, device: torch.device, display: Display, training: Pool) -> None:
+    def __init__(
+        self,
+        config: Config,
+        spec: Spec,
+        device: torch.device,
+        display: Display,
+        training: Pool | None,
+        estimator: Estimator | None = None,
+    ) -> None:
         """Without periodic evaluations, no env is opened until the `training` ones have been closed."""
         self._config, self._spec, self._display, self._training = config, spec, display, training
+        self._estimator, self.is_active = estimator, bool(estimator or config.eval.episodes)
         self.best_mean: float | None = None
         self._best: dict[str, Any] | None = None
         self._latest_mean: float | None = None
         self._pool: Pool | None = None
         self._clips: Clips | None = None
-        if config.eval.episodes:
+        if self.is_active:
             with isolated(config.seed):
                 self._policy = Policy(config, spec, device)
                 self._match = Match.of(config, spec)
-                if config.eval.every:
+                if config.eval.every and config.eval.episodes:
                     self._open_beside_training()
 
     def _open_beside_training(self) -> None:
@@ -58,12 +70,12 @@ class Evaluator:
 
     def periodic(self, trainer: Trainer, log: MetricsLog, stop: Stop) -> dict[str, Any]:
         metrics = self._evaluate(trainer, log, stop, closing=False)
-        self._latest_mean = metrics["eval_return_mean"]
-        return metrics
+        self._latest_mean = metrics.get("eval_return_mean")
+        return {key: value for key, value in metrics.items() if isinstance(value, int | float)}
 
     def closing(self, trainer: Trainer, log: MetricsLog, stop: Stop) -> dict[str, Any]:
         """On fresh episodes, so that stopping at a lucky evaluation does not flatter the result."""
-        if self._pool is None:
+        if self._pool is None and self._training:
             self._training.retire()
         return self._evaluate(trainer, log, stop, closing=True)
 
@@ -71,9 +83,17 @@ class Evaluator:
         return goal is not None and self._latest_mean is not None and self._latest_mean >= goal
 
     def _evaluate(self, trainer: Trainer, log: MetricsLog, stop: Stop, closing: bool) -> dict[str, Any]:
-        config, step, policy = self._config, trainer.step, self._policy
+        policy, found = self._policy, {}
         policy.network.load_state_dict(trainer.network.state_dict())
         policy.wrapper_states = trainer.wrapper_states()
+        if self._estimator:
+            with isolated(self._config.seed), naming_own_classes():
+                found = self._estimator(policy.agent, policy.network)
+            self._display.say(f"Estimate at step {trainer.step:,}: {estimate.told(found)}")
+        return found | (self._play(trainer, log, stop, closing) if self._config.eval.episodes else {})
+
+    def _play(self, trainer: Trainer, log: MetricsLog, stop: Stop, closing: bool) -> dict[str, Any]:
+        config, step, policy = self._config, trainer.step, self._policy
         title = "Closing evaluation" if closing else "Evaluation"
         seed = derive_seed(config.seed, title, step)
         with isolated(seed), _kept_or_opened(self._pool, partial(_open, config)) as pool:

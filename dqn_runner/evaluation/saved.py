@@ -29,6 +29,8 @@ from dqn_runner.evaluation.video.view import Sink, View
 from dqn_runner.evaluation.video.window import Window
 from dqn_runner.evaluation.video.writers import video_file
 from dqn_runner.learning.device import configured, pick_device, pick_threads
+from dqn_runner.offline.estimate import Estimator
+from dqn_runner.offline.reading import held_out, read_logs
 from dqn_runner.storage.checkpoints import Checkpoints
 from dqn_runner.storage.folder import find_run
 from dqn_runner.system.seeding import derive_seed, isolated
@@ -111,6 +113,26 @@ def play(request: Request, notify: Callable[[str], None]) -> dict[str, Any]:
     return report | (result.risk() if request.cvar else {})
 
 
+def estimate(run: str, overrides: Sequence[str], best: bool, notify: Callable[[str], None]) -> dict[str, Any]:
+    """The result, as `dqn-eval --data --json` prints it. `overrides` name the data."""
+    config, saved = read_policy(run, best, notify)
+    data, spec = {**config.to_dict(), "device": "cpu", "threads": 1}, Spec.from_dict(saved["spec"])
+    for override in parse(overrides):
+        if override.key in ("data.holdout", "data.categories") or not within(override.key, "data", "device", "threads"):
+            raise InputError(f"{override.text} cannot apply to an estimate. Use data.KEY to name a column.")
+        apply(data, override)
+    config = validate(data)
+    if config.env.game:
+        raise InputError("Logs do not say whose move a step was, so they cannot judge a game. Use --opponent.")
+    device = pick_device(config.device, spec)
+    with isolated(0), configured(device, pick_threads(config, spec, device), config.deterministic):
+        logs, policy = read_logs(config, spec, notify), restore_policy(config, saved, device, run)
+        if not (held := held_out(logs)).all():
+            notify(f"The policy was trained on these data, so only the {held.sum():,} held-out episodes count.")
+        found = Estimator(logs, held, config.agent.gamma)(policy.agent, policy.network)
+    return {"run": run, "data": config.data.path, "step": policy.step, "gamma": config.agent.gamma, **found}
+
+
 def _snapshots(run: str, config: Config, newest: Policy) -> list[Policy]:
     if not config.env.game:
         raise InputError(f"--ratings compares the players of a two-player game, and {config.env.id} is none.")
@@ -144,8 +166,9 @@ def _amended(config: Config, texts: Sequence[str]) -> Config:
     if amended.env.game != config.env.game:
         raise InputError("env.game cannot change for a trained policy. Leave it out.")
     check_typed_keys(amended, overrides, is_atari)
-    if amended.agent.arguments != config.agent.arguments and (config.agent.target or config.agent.name) == "munchausen":
-        raise InputError("agent.alpha changes how agent=munchausen learns, not how it plays. Leave it out.")
+    name = config.agent.target or config.agent.name
+    if amended.agent.arguments != config.agent.arguments and name in ("munchausen", "btr", "cql"):
+        raise InputError(f"agent.alpha changes how agent={name} learns, not how it plays. Leave it out.")
     return amended
 
 

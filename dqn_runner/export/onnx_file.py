@@ -117,4 +117,5 @@ def _facts(policy: Policy) -> dict[str, Any]:
         "frame_stack": config.env.frame_stack,
         "actions": [codec.action(index) for index in range(policy.spec.num_actions)],
         "wrapper_states": policy.wrapper_states,
+        **({"columns": json.loads(policy.spec.columns)} if policy.spec.columns else {}),
     }

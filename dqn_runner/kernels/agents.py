@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from dqn_runner.agents.c51 import C51
+from dqn_runner.agents.cql import CQL
 from dqn_runner.agents.dqn import DQN
 from dqn_runner.agents.munchausen import Munchausen
 from dqn_runner.agents.pqn import PQN
@@ -116,6 +117,15 @@ class _PQN(_DQN):
         return steps.batch.returns
 
 
+class _CQL(_DQN):
+    def __init__(self, agent: Any, online: KernelNetwork, target: KernelNetwork) -> None:
+        super().__init__(agent, online, target)
+        self.kernel, self._scale = losses.conservative, 0.0 if agent.config.scale == "auto" else agent.config.scale
+
+    def arguments(self, steps: Steps) -> tuple[Any, ...]:
+        return self.targets(steps), self._flags[0], steps.mask, self.config.alpha, self._scale
+
+
 class _Munchausen(_DQN):
     def targets(self, steps: Steps) -> np.ndarray:
         batch, config = steps.batch, self.config
@@ -143,6 +153,7 @@ class _Distributional(KernelLoss):
 LOSSES: dict[type, type[KernelLoss]] = {
     DQN: _DQN,
     PQN: _PQN,
+    CQL: _CQL,
     Munchausen: _Munchausen,
     C51: _Distributional,
     QR: _Distributional,

@@ -30,6 +30,7 @@ class Patches(NamedTuple):
 def supports(field: Field, part: ImageEncoder) -> bool:
     layers = [layer for layer in part.stages.modules() if isinstance(layer, nn.Conv2d)]
     plain = part.is_plain and part.gate is None and all(layer.padding == (0, 0) for layer in layers)
+    plain = plain and not (layers and layers[0].kernel_size[0] % layers[0].stride[0])  # it is read in whole cells
     return plain and not (field.kind == "codes" and part.padding)
 
 

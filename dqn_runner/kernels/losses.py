@@ -115,6 +115,35 @@ def regression(
     return loss / batch, value / batch
 
 
+@kernel
+def conservative(
+    errors: np.ndarray,
+    delta: np.ndarray,
+    outputs: np.ndarray,
+    actions: np.ndarray,
+    weights: np.ndarray,
+    targets: np.ndarray,
+    huber: bool,
+    mask: np.ndarray,
+    alpha: float,
+    scale: float,
+) -> Result:
+    """`CQL.loss`. A scale of 0 is `auto`."""
+    loss, value = regression(errors, delta, outputs, actions, weights, targets, huber, np.bool_(False))
+    (batch, count), q = outputs.shape[:2], outputs[:, :, 0]
+    scale = scale or max(np.abs(errors).mean(), 1e-18)
+    for b in range(batch):
+        top, mass, share = q[b, _best(q, mask, b)], 0.0, alpha * scale * weights[b] / batch
+        for a in range(count):
+            if len(mask) == 0 or mask[b, 0, a]:
+                mass += np.exp(max((q[b, a] - top) / scale, -60))
+        loss += share * (top - q[b, actions[b]] + scale * np.log(mass))
+        for a in range(count):
+            if len(mask) == 0 or mask[b, 0, a]:
+                delta[b, a, 0] += share * (np.exp(max((q[b, a] - top) / scale, -60)) / mass - (a == actions[b]))
+    return loss, value
+
+
 @helper
 def _softmax(logits: np.ndarray, at: int, atoms: np.ndarray, result: np.ndarray) -> tuple[float, float, float]:
     """Sets `result` to exp(logit − top) for the row at a place. Returns top, their sum, and the mean of the atoms."""

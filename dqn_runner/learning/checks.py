@@ -43,7 +43,10 @@ def check_agent(config: Config, agent: Agent) -> list[str]:
         and getattr(agent.config, "squash", False)
     ):
         raise InputError("network.scale_values and agent.squash are two ways to tame large values. Turn one off.")
-    if not agent.uses_rollouts:
+    if config.data.path:
+        if agent.uses_rollouts or agent.samples_actions:
+            raise InputError(f"{name} learns from its own fresh steps, so not from data.path. Use agent=cql.")
+    elif not agent.uses_rollouts:
         if settings.learning_starts >= config.total_steps:
             warnings.append(
                 f"agent.learning_starts={settings.learning_starts} is not below total_steps={config.total_steps}: "
@@ -65,6 +68,8 @@ def check_epsilon(config: Config, spec: Spec) -> list[str]:
     """Warns of a new run that ends before epsilon has fallen."""
     epsilon = epsilon_schedule(config.exploration, spec.is_finite)
     last, final = epsilon(config.total_steps // config.distributed.workers), epsilon(2**63)
+    if config.data.path:
+        return []
     if last <= final + 0.1 or config.resume or config.exploration.target or make_agent(config.agent).samples_actions:
         return []
     own_points = config.exploration.name == "piecewise" and not follows_epsilon_keys(config)
@@ -112,6 +117,8 @@ def _check_own_parts(config: Config, agent: Agent, name: str) -> None:
         raise InputError(f"{name} has no replay, so buffer.sampler has nothing to draw from. Leave it out.")
     if agent.samples_actions and config.exploration.target:
         raise InputError(f"{name} explores by sampling its policy, so exploration._target_ cannot apply. Leave it out.")
+    if agent.pretraining() and config.distributed.name != "none":
+        raise InputError(f"{name} pretrains before its first step, which Ray's workers cannot. Set agent.pretrain=0.")
     if config.bonus.name != "none" and agent.uses_rollouts:
         raise InputError(f"bonus={config.bonus.name} is worked out as a replay is sampled, and {name} has none.")
     if config.agent.acts_with_target and (config.distributed.name != "none" or not agent.uses_target_network):

@@ -29,6 +29,7 @@ from dqn_runner.replay.rollout import Rollout
 from dqn_runner.system.plain import plain_copy
 from dqn_runner.system.targets import class_name
 
+PRETRAINING_TARGET = 100  # updates between copies, while there are no steps to count
 MOST_LATE = 8  # updates whose priorities may wait; a longer round sets them as it goes
 
 
@@ -206,7 +207,7 @@ class ReplayLearner(Learner):
     def learn(self, before: int, step: int) -> None:
         config = self.config
         rounds = crossed(max(before, config.learning_starts), step, config.train_every)
-        self._round(config.updates * rounds if rounds and len(self.memory) else 0, before, step)
+        self.make_round(config.updates * rounds if rounds and len(self.memory) else 0, before, step)
         train, target = config.train_every or 1, config.target_every or 1
         self.due = step + min(train - step % train, target - step % target)
 
@@ -222,7 +223,13 @@ class ReplayLearner(Learner):
         )
         return self.memory.sample(self.config.batch_size, step, by_row)
 
-    def _round(self, count: int, before: int, step: int) -> None:
+    def pretrain(self) -> None:
+        """One update before the first step."""
+        self._make_updates(1, 0)
+        if self.target is not None and not self._counts_updates and self.optimizer.updates % PRETRAINING_TARGET == 0:
+            self.target.follow(self.weights, 1.0)
+
+    def make_round(self, count: int, before: int, step: int) -> None:
         self._make_updates(count, step)
         self._pass_steps(before, step)
 

@@ -10,7 +10,7 @@ from dqn_runner.envs.base import Progress
 from dqn_runner.envs.spec import Episode, Spec
 from dqn_runner.envs.timesteps import BEGAN
 from dqn_runner.learning.collector import Collector
-from dqn_runner.learning.learners import Learner
+from dqn_runner.learning.learners import Learner, ReplayLearner
 from dqn_runner.learning.mistakes import naming_own_classes
 from dqn_runner.networks.network import Network
 from dqn_runner.replay.buffer import Replay
@@ -84,6 +84,7 @@ class Loop:
         self.collector, self.learner, self.network, self.streams = collector, learner, network, streams
         self.pool, self.spec, self._preload = collector.pool, collector.pool.spec, preload
         self.step, self.path, self._acts_ahead = 0, path, acts_ahead
+        self._pretraining = learner.agent.pretraining() if preload else 0
         self._segments = SegmentLog(learner.memory.store) if isinstance(learner.memory, Replay) else None
 
     @property
@@ -105,6 +106,8 @@ class Loop:
         collector, learner, num_envs = self.collector, self.learner, self.pool.num_envs
         finished: list[Finished] = []
         with naming_own_classes(), learner.learning():
+            while isinstance(learner, ReplayLearner) and self.updates < self._pretraining and not stop.signal:
+                learner.pretrain()
             going = self.step < until and not stop.signal
             while going:
                 ended = collector.collect(before := self.step)
@@ -153,6 +156,8 @@ class Loop:
         if not has_memory:
             notices.append("The checkpoint has no replay. It refills as training goes on, so this resume is not exact.")
             pool.steps.events[:] = BEGAN
+            if self._preload and self.learner.agent.keeps_demos:
+                self._preload()
         if lost:
             notices.append(
                 f"{len(lost)} env(s) did not come back to the saved observation when replayed. Their episodes are "

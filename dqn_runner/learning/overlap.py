@@ -47,7 +47,7 @@ class OverlappedLearner(ReplayLearner):
                 sys.setswitchinterval(interval)
                 torch.set_num_threads(threads)
 
-    def _round(self, count: int, before: int, step: int) -> None:
+    def make_round(self, count: int, before: int, step: int) -> None:
         moves_target = bool(count if self._counts_updates else crossed(before, step, self.config.target_every))
         if not (count or moves_target):
             return

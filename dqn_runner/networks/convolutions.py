@@ -21,6 +21,8 @@ def make_convolutions(
     channels, side, sides = shape[0], min(shape[1:]), list(shape[1:])
     stages: list[nn.Module] = []
     if name == "impala":
+        if config.layers:
+            raise InputError("network=impala has its own blocks, so network.convolutions.layers cannot apply.")
         for width in (16 * config.scale, 32 * config.scale, 32 * config.scale):
             entry = nn.Conv2d(channels, width, 3, padding=1)
             blocks = (Residual(width, config.spectral_norm) for _ in range(2))
@@ -29,18 +31,21 @@ def make_convolutions(
         return nn.Sequential(*stages, nn.ReLU())
     if config.spectral_norm:
         raise InputError("network.convolutions.spectral_norm is for residual blocks. Add network=impala.")
-    if codes and gated and name == "small_cnn":
+    if codes and gated and name == "small_cnn" and not config.layers:
         # The mission gates the attributes themselves, and too few channels follow to give each kind of object its own.
         # What is learned about "red" and about "key" then carries over to a red key.
         return nn.Sequential(
             nn.Identity(), nn.Sequential(_he(nn.Conv2d(channels, 6 * config.scale, 1)), nn.ReLU(inplace=True))
         )
-    for width, kernel, stride in [(32, 8, 4), (64, 4, 2), (64, 3, 1)] if name == "nature" else _small(side, codes):
+    own = [(32, 8, 4), (64, 4, 2), (64, 3, 1)] if name == "nature" else _small(side, codes)
+    for width, kernel, stride in config.layers or own:
         layers: list[nn.Module] = [_he(nn.Conv2d(channels, channels := width * config.scale, kernel, stride))]
         if config.padding == "same":
             rows, columns = (max(kernel - (each % stride or stride), 0) for each in sides)
             layers.insert(0, nn.ZeroPad2d((columns // 2, columns - columns // 2, rows // 2, rows - rows // 2)))
-            sides = [-(-each // stride) for each in sides]
+        elif config.layers and kernel > min(sides):
+            raise InputError(f"network.convolutions.layers has a kernel of {kernel} for a map of {sides}. Lower it.")
+        sides = [-(-(each - (kernel - 1) * (config.padding == "valid")) // stride) for each in sides]
         layers += [ChannelNorm(channels)] if layer_norm and side >= SCREEN else []
         stages.append(nn.Sequential(*layers, nn.ReLU(inplace=True)))
     return nn.Sequential(*stages)
@@ -94,7 +99,7 @@ def max_pooled(images: Tensor, side: int) -> Tensor:
 
 def margin(stages: nn.Sequential, side: int) -> int:
     """How many rows to add to an image, so that no stride stops short of its last one."""
-    layers = [layer for layer in stages.modules() if isinstance(layer, nn.Conv2d) and layer.stride[0] > 1]
+    layers = [layer for layer in stages.modules() if isinstance(layer, nn.Conv2d)]
     wanted = side
     for layer in layers:
         wanted = -(-(wanted - layer.kernel_size[0]) // layer.stride[0]) + 1

@@ -8,7 +8,7 @@ import numpy as np
 
 from dqn_runner.base.sampler import Sampler
 from dqn_runner.config.schema import BufferConfig
-from dqn_runner.envs.spec import Spec
+from dqn_runner.envs.spec import Frame, Spec
 from dqn_runner.envs.timesteps import BEGAN, ENDED, MOVED, TimeSteps
 from dqn_runner.replay.batch import WINDOW, WINDOW_OBS, Batch, Sequences
 from dqn_runner.replay.columns import Sparse
@@ -17,7 +17,7 @@ from dqn_runner.replay.hindsight import Hindsight
 from dqn_runner.replay.own_sampler import OwnSampler
 from dqn_runner.replay.samplers import Prioritized, Uniform
 from dqn_runner.replay.store import Store, extend
-from dqn_runner.replay.windows import Windows, n_step_returns, read_steps, read_windows
+from dqn_runner.replay.windows import DEMO, LAST, RANDOM, Windows, n_step_returns, read_steps, read_windows
 from dqn_runner.system.compiling import bound, exact_kernel
 
 _NO_STEPS = np.zeros(0, np.int64)
@@ -80,13 +80,16 @@ class Replay:
         lookahead: int = 0,
         sampler: Sampler | None = None,
         bonus: Bonus | None = None,
+        keeps_demos: bool = False,
     ) -> None:
+        """With `keeps_demos`, there are as many rings again, which no env writes to."""
         self.config, self.rng, self._lookahead, self.bonus = config, rng, lookahead, bonus
         self.horizon = config.n_step, float(gamma)  # it may change between batches, and n may only be lower
         self.extras: Extras | None = None
         self.layout = Layout.of(config, spec, lookahead)
-        self.store = Store(spec, num_envs, config.capacity // num_envs, config.compressed)
-        rows = num_envs * self.store.size
+        self._num_envs, self.demo_rings = num_envs, num_envs * keeps_demos
+        self.store = Store(spec, num_envs + self.demo_rings, config.capacity // num_envs, config.compressed)
+        rows = self.store.num_envs * self.store.size
         self._sampler: Uniform | Prioritized | OwnSampler
         if sampler is None:
             self._sampler = Prioritized(rows, config.priority) if config.prioritized else Uniform(rows)
@@ -142,6 +145,22 @@ class Replay:
                 self._tell_sampler()
 
         return record
+
+    def fill(
+        self, frames: Frame, actions: np.ndarray, rewards: np.ndarray, flags: np.ndarray, ages: np.ndarray
+    ) -> None:
+        """Take whole episodes at once, into an empty replay of one ring. No action there is the policy's own."""
+        store, layout, count = self.store, self.layout, len(flags)
+        for name, column in store.frames.items():
+            column.writer(np.arange(count)[None], frames[name].reshape(count, -1).view(np.uint8))()
+        is_step, ends = flags != LAST, np.flatnonzero(flags == LAST)
+        store.action[:count], store.reward[:count], store.age[:count], store.written[:] = actions, rewards, ages, count
+        store.flags[:count] = flags | is_step * np.uint8(DEMO | RANDOM * self.config.cut)
+        if self.extras:
+            self.extras.write_own(np.flatnonzero(is_step))
+        left = np.repeat(ends, ages[ends] + 1) - np.arange(count)
+        repeats_only = (ages > 0) & (left <= layout.length - layout.stride)
+        self._sampler.apply(np.flatnonzero(is_step & (ages % layout.stride == 0) & ~repeats_only))
 
     def _keep_states(self, column: Sparse, states: np.ndarray) -> None:
         age = self.store.age[self.store.left]
@@ -235,15 +254,15 @@ class Replay:
 
     def metrics(self) -> dict[str, float]:
         store = self.store
-        fill = int(store.written.clip(max=store.size).sum()) / (store.size * store.num_envs)
+        fill = int(store.written[: self._num_envs].clip(max=store.size).sum()) / (store.size * self._num_envs)
         parts = (part.metrics() for part in (self.hindsight, self.bonus) if part)
         return {"replay_fill": fill} | {name: value for each in parts for name, value in each.items()}
 
-    def state_dict(self) -> dict[str, Any]:
-        """Everything but the store, which is saved in segments."""
+    def state_dict(self, whole: bool = True) -> dict[str, Any]:
+        """Everything but the store, which is saved in segments. Unless `whole`, nor what `fill` would bring back."""
         return {
             "rng": self.rng.bit_generator.state,
-            "sampler": self.sampler.state_dict(),
+            "sampler": self.sampler.state_dict() if whole or self.config.reads_errors else None,
             "hindsight": self.hindsight.state_dict() if self.hindsight else None,
             "bonus": self.bonus.saved() if self.bonus else None,
         }
@@ -251,7 +270,7 @@ class Replay:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Call it on a new replay, once the store is restored. An empty store leaves nothing to draw."""
         self.rng.bit_generator.state = state["rng"]
-        if self.store.written.any():
+        if self.store.written.any() and state["sampler"] is not None:
             self.sampler.load_state_dict(state["sampler"])
         if self.hindsight:
             self.hindsight.load_state_dict(state["hindsight"])

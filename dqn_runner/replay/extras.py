@@ -35,10 +35,13 @@ class Extras:
 
     def write(self, steps: TimeSteps) -> None:
         """For the rows that the envs have just left."""
-        moved = self._store.left >= 0
+        moved = np.flatnonzero(self._store.left >= 0)
         rows = self._store.left[moved]
         for column, values in zip(self._kept, steps.info.T, strict=True):
             column[rows] = values[moved]
+        self.write_own(rows)
+
+    def write_own(self, rows: np.ndarray) -> None:
         for row in rows.tolist() if self._own else ():
             arrays = self._arrays(self._make())
             for name in arrays.keys() | self._own.keys():

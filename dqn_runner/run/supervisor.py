@@ -49,7 +49,7 @@ class Supervisor:
         self._checkpoints = Checkpoints(folder.checkpoints)
         self._tasks: dict[str, tuple[int, Callable[[Stop], None]]] = {
             "log": (config.log_every, self._log),
-            "eval": (config.eval.every if config.eval.episodes else 0, self._evaluate),
+            "eval": (config.eval.every * evaluator.is_active, self._evaluate),
             "snapshot": (config.checkpoint.snapshot_every, self._snapshot),
             "checkpoint": (config.checkpoint.every, self._checkpoint),
         }
@@ -90,7 +90,7 @@ class Supervisor:
         config, trainer = self.config, self.trainer
         self.write_summary("running")
         self._callbacks.start(self._handle)
-        if trainer.step == 0 and (config.init_from or config.buffer.preload):
+        if trainer.step == 0 and (config.init_from or config.buffer.preload or config.data.path):
             self._checkpoint(stop)  # a resume must not depend on files elsewhere
         try:
             self._train(stop)
@@ -103,12 +103,13 @@ class Supervisor:
                 self._snapshot(stop)
             raise
         self._checkpoint(stop)  # before the closing evaluation, which is no part of an extended run
-        if config.eval.episodes and not self.pruned:
+        if self.evaluator.is_active and not self.pruned:
             self._closing = self.evaluator.closing(trainer, self.log, stop)
             if "eval_raw_return_mean" in self._closing and not self._told_of_raw:
                 self._tell_of_raw()
             final = {**self._closing, "best_eval_return_mean": self.evaluator.best_mean}
-            self.log.scalars(trainer.step, {f"final/{key}": value for key, value in final.items() if value is not None})
+            numbers = {f"final/{key}": value for key, value in final.items() if isinstance(value, int | float)}
+            self.log.scalars(trainer.step, numbers)
         self.log.sync()
 
     def end(self, status: str, error: str | None = None) -> None:

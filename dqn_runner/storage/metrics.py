@@ -25,6 +25,8 @@ RUNNERS_NAMES = frozenset(
         *("loss", "q_mean", "grad_norm", "learning_rate", "epsilon", "noise_scale", "replay_fill"),
         *("eval_return_mean", "eval_return_std", "eval_length_mean", "eval_success_rate", "eval_capped"),
         *(f"eval_{end}_rate{side}" for end in ("win", "draw", "loss") for side in ("", "_first", "_second")),
+        *("estimate", "estimate_low", "estimate_high", "estimate_episodes", "logged_return", "disagreement"),
+        "effective_sample_size",
         *("hindsight_episodes", "describer_accuracy", "staleness", "staleness_max", "dropped_rounds"),
     }
 )

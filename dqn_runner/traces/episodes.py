@@ -31,6 +31,7 @@ class Played(NamedTuple):
     rewards: list[float]
     terminals: list[bool]
     episode: Episode
+    lost_a_step: bool = False  # its last one, whose next observation is missing
 
 
 class Episodes:
@@ -63,7 +64,7 @@ class Episodes:
             if not whole and self._terminated[steps[-1]] and not needs_successor:
                 frames.append(frames[-1])
             if kept := steps[: len(frames) - 1]:
-                yield self._played(frames, slice(kept.start, kept.stop))
+                yield self._played(frames, slice(kept.start, kept.stop))._replace(lost_a_step=kept != steps)
 
     def _add_last_observations(self, ended: np.ndarray, successors: list[np.ndarray]) -> np.ndarray:
         """Returns the ends, with one wherever a step did not lead to the next row's observation."""

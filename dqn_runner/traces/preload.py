@@ -21,6 +21,7 @@ def preload(config: Config, spec: Spec, replay: Replay) -> str:
     """Add every episode, each to the emptiest ring, and leave none open. Returns one line for the user."""
     source, store = str(config.buffer.preload), replay.store
     found = steps = episodes = 0
+    first = store.num_envs - replay.demo_rings if replay.demo_rings else 0
     strays, arrays = [], TimeSteps(spec, store.num_envs)
     record = replay.recorder(arrays, np.ones(store.num_envs, bool), demo=True)  # no action here is the policy's
     for trace in read_traces(source):
@@ -30,7 +31,7 @@ def preload(config: Config, spec: Spec, replay: Replay) -> str:
         reader = Episodes(trace, config, spec)
         found += reader.steps
         for episode in reader:
-            _add_episode(record, arrays, int(np.argmin(store.written)), episode)
+            _add_episode(record, arrays, first + int(np.argmin(store.written[first:])), episode)
             steps, episodes = steps + len(episode.actions), episodes + 1
     if not steps:
         raise InputError(
@@ -47,6 +48,11 @@ def preload(config: Config, spec: Spec, replay: Replay) -> str:
         notes.append(f"Left out {found - steps:,} last step(s) whose next observation is missing.")
     if strays:
         notes.append(f"Skipped {len(strays)} file(s) with no trace, such as {strays[0]}.")
+    if first and (needed := max(store.written) + replay.layout.behind) >= store.size:
+        raise InputError(
+            f"The demonstrations in {source} are kept for good, and buffer.capacity={config.buffer.capacity} has no "
+            f"room for them. Set it to {(needed + 1) * first} or more."
+        )
     if max(store.written) > store.size:
         notes.append(
             f"They do not fit in buffer.capacity={config.buffer.capacity}, so the oldest were overwritten; "

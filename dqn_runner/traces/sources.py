@@ -22,7 +22,7 @@ class Trace(NamedTuple):
     arrays: dict[str, np.ndarray]
 
 
-def read_traces(source: str) -> Iterator[Trace]:
+def read_traces(source: str, key: str = "buffer.preload") -> Iterator[Trace]:
     """A file, the files of a folder, or the episodes of a Minari dataset, one at a time."""
     path = Path(source)
     try:
@@ -35,9 +35,9 @@ def read_traces(source: str) -> Iterator[Trace]:
             if (folder / "metadata.json").is_file():
                 return _read_minari(folder)
     except OSError as error:
-        raise InputError(f"buffer.preload={source} cannot be read ({error.strerror}). Check the path.") from error
+        raise InputError(f"{key}={source} cannot be read ({error.strerror}). Check the path.") from error
     fault = "holds no .npz file" if path.exists() else f"is no file or folder, nor a Minari dataset in {root}"
-    raise InputError(f"buffer.preload={source} {fault}. Record traces with dqn-eval RUN --record DIR.")
+    raise InputError(f"{key}={source} {fault}. Check the path, or record traces with dqn-eval RUN --record DIR.")
 
 
 def _npz_files(folder: Path) -> list[Path]:

@@ -1,0 +1,1 @@
+"""Learning from logged decisions, with no simulator, and estimating what the policy is worth."""
