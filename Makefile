@@ -9,7 +9,7 @@ RESOLUTION_oldest := lowest-direct
 RESOLUTION_newest := highest
 CORE_TESTS := $(addprefix tests/,agents config formats kernels learning networks replay storage training)
 
-.PHONY: run test test-quick test-versions test-oldest test-newest lint bench gpu-check gpu-venv results dressed
+.PHONY: run test test-quick test-versions test-oldest test-newest lint bench gpu-check gpu-venv results dressed logged
 
 run: .venv/.run
 	$(BIN)/dqn-run $(ARGS)
@@ -34,6 +34,7 @@ lint: .venv/.dev
 	$(BIN)/mypy
 
 bench: .venv/.bench .venv/.rejax .venv/$(RELEASE)
+	$(INSTALL) --no-deps d3rlpy==2.8.1  # it asks for an older Gymnasium than it needs
 	$(BIN)/python -m benchmarks.speed --release .venv/$(RELEASE) $(ARGS)
 
 # It runs in $(PYTHON)'s own environment if that has all it needs, and otherwise in one laid over it.
@@ -50,6 +51,10 @@ results: .venv/.dev .venv/.bench
 
 dressed: .venv/.dev
 	$(BIN)/python -m benchmarks.dressed $(ARGS)
+
+logged: .venv/.dev
+	$(INSTALL) --no-deps icu-sepsis==2.0.1
+	$(BIN)/python -m benchmarks.logged $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -20,8 +20,39 @@ def dqn_runner(workload: Workload, options: str = "") -> tuple[float, int]:
     from dqn_runner import train
 
     with tempfile.TemporaryDirectory() as folder:
-        summary = train([*workload.overrides(options), f"run_dir={folder}"], quiet=True)
+        if workload.env == "logs":
+            import numpy as np
+
+            np.savez(f"{folder}/logs.npz", **logged_steps())
+            options = f"data.path={folder}/logs.npz"
+        summary = train([*workload.overrides(options), f"run_dir={folder}/run"], quiet=True)
     return summary["train_seconds"], summary["updates"]
+
+
+def logged_steps(count: int = 50_000) -> dict[str, Any]:
+    """Random ones, of the sizes of ICU-Sepsis: 47 numbers and 25 actions, in episodes of 10."""
+    import numpy as np
+
+    rng = np.random.default_rng(0)
+    steps = {"observations": rng.standard_normal((count, 47), np.float32), "actions": rng.integers(25, size=count)}
+    return steps | {"rewards": rng.random(count, np.float32), "terminals": np.arange(count) % 10 == 9}
+
+
+def d3rlpy(workload: Workload, threads: int) -> tuple[float, int]:
+    """Its DiscreteCQL, with no logger or progress bar, and no gradient clipping."""
+    import d3rlpy
+    import torch
+
+    torch.set_num_threads(threads)
+    config = d3rlpy.algos.DiscreteCQLConfig(
+        batch_size=workload.batch, learning_rate=LR, gamma=GAMMA, target_update_interval=TARGET_EVERY
+    )
+    algorithm, dataset = config.create(), d3rlpy.dataset.MDPDataset(**logged_steps())
+    algorithm.build_with_dataset(dataset)
+    quiet = {"logger_adapter": d3rlpy.logging.NoopAdapterFactory(), "show_progress": False}
+    started = time.perf_counter()
+    algorithm.fit(dataset, workload.steps, workload.steps, **quiet)
+    return time.perf_counter() - started, algorithm.grad_step
 
 
 def release(workload: Workload, options: str, folder: str) -> tuple[float, int]:

@@ -2,8 +2,8 @@
 
     python -m benchmarks.speed [--rounds N] [--rejax PYTHON] [--release FOLDER] [PART...]
 
-The parts are small, pqn, wide, atari, host, scale and startup. The contenders take turns, each run in a new process,
-and each is checked to have made every gradient step.
+The parts are small, pqn, wide, logs, atari, host, scale and startup. The contenders take turns, each run in a new
+process, and each is checked to have made every gradient step.
 """
 
 import argparse
@@ -24,6 +24,7 @@ NAMES = {
     "rejax_full": "Rejax with a replay as large",
     "stable_baselines3": "SB3",
     "tianshou": "Tianshou",
+    "d3rlpy": "d3rlpy",
     "release": "The last release",
 }
 REJAX_CAPACITY = 10_000  # its steps cost in proportion to its replay's size, so it is also timed with a small one
@@ -75,7 +76,7 @@ def spread(values: list[float], style: str = "{:,.0f}") -> str:
 def compare(rows: list[Row], rounds: int, rejax: str, release: str | None) -> None:
     table = {}
     for row in rows:
-        if release and not row.workload.vectorized:
+        if release and not (row.workload.vectorized or row.workload.env == "logs"):
             row = replace(row, peers=("release", *row.peers))
         ours = Run("dqn_runner", row.workload, (row.options,))
         table[row] = ours, [peer_runs(peer, row, rejax, release) for peer in row.peers]

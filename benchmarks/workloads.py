@@ -3,6 +3,10 @@
 from dataclasses import dataclass, replace
 
 LR, GAMMA, EPSILON, TARGET_EVERY, CAPACITY, CLIP = 1e-4, 0.99, 0.05, 1024, 100_000, 10
+AS_D3RLPY = (
+    "agent.loss=huber agent.alpha=1 agent.scale=1 network.dueling=false network.normalize=false "
+    "network.scale_values=false data.holdout=0 eval.every=0"
+)
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,10 @@ class Workload:
                 f"agent.learning_starts={self.warm_up} agent.train_every={self.train_every} "
                 f"agent.updates={self.updates} agent.target_every={TARGET_EVERY} "
             )
+        if self.env == "logs":
+            collecting = "num_envs", "buffer.capacity", "agent.learning_starts", "agent.train_every", "agent.updates"
+            kept = (text for text in common.split() if not text.startswith(collecting))
+            return [*kept, *AS_D3RLPY.split(), options]
         common += "env.vectorized=true " * self.vectorized
         if "preset=" not in options:
             common += "network.dueling=false " + "agent.double=false " * (not self.rollouts and "munch" not in options)
@@ -54,6 +62,7 @@ class Workload:
 SMALL = Workload()
 WIDE = Workload(hidden=(256, 256), train_every=256, updates=128, steps=16_384)
 ATARI = Workload("breakout", (512,), batch=32, warm_up=64, steps=4096, cores=2)
+LOGS = Workload("logs", (256, 256), train_every=1, warm_up=0, steps=5120)
 NORMED = replace(SMALL, layer_norm=True)
 PQN = replace(NORMED, rollouts=True, steps=262_144)
 MIX = "agent=qr exploration=noisy optimizer=rmsprop network.layer_norm=true network.dueling=true agent.double=true"
@@ -86,5 +95,8 @@ PARTS = {
         Row("`agent=pqn`, on single envs", PQN, "", ("rejax",)),
     ],
     "wide": [Row("MLP 256-256, 128 updates every 256 steps", WIDE, "")],
+    "logs": [
+        Row(f"CQL on logs, MLP 256-256, batch {size}", replace(LOGS, batch=size), "", ("d3rlpy",)) for size in (32, 256)
+    ],
     "atari": [Row("Breakout, Nature network, batch 32, two cores", ATARI, "")],
 }

@@ -131,6 +131,7 @@ exploration:
   steps: ${tuned:20000}   # auto is auto_steps, with finite_steps 50000
   auto_steps: ${tuned:8000}
   finite_steps: null      # in place of steps, if every observation is made of categories and words
+  temperature: ${tuned:0.0}  # above 0, the other actions are drawn from softmax(Q / temperature)
   fraction: null          # or this share of total_steps, which is turned into steps when the run is made
 
 agent:
@@ -172,13 +173,13 @@ data:
   categories: []          # those among them whose numbers are labels. Text always is
   holdout: 0.2            # the share of episodes kept for estimates
   tuned:                  # with a path, these beat the env's. Time is then counted in updates
-    total_steps: 10000
+    total_steps: 20000
     network: {layer_norm: true, dueling: auto, normalize: auto, scale_values: auto}
     buffer: {n_step: 1}
     adam: {lr: 3e-3}
     optimizer: {schedule: {name: cosine, steps: "${total_steps}", final: 0.02}}
     agent: {batch_size: 128, target_every: 50, loss: mse, max_grad_norm: auto}
-    eval: {every: 2500}
+    eval: {every: 5000}
     when:
       nstep: {buffer: {n_step: 3}}
       recurrent: {agent: {batch_size: 32}}

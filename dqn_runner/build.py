@@ -32,7 +32,7 @@ from dqn_runner.learning.actors import Actor, EpsilonActor, ParameterNoiseActor
 from dqn_runner.learning.collector import Collector
 from dqn_runner.learning.describer import LearnedDescriber
 from dqn_runner.learning.device import has_screens
-from dqn_runner.learning.explorers import EpsilonGreedy, Greedy, Softmax
+from dqn_runner.learning.explorers import Boltzmann, EpsilonGreedy, Greedy, Softmax
 from dqn_runner.learning.frames import place_frames
 from dqn_runner.learning.health import Health
 from dqn_runner.learning.learners import Learner, ReplayLearner, RolloutLearner
@@ -358,7 +358,10 @@ def _build_actor(
 def build_explorer(config: Config, agent: Agent, epsilon: Callable[[int], Any]) -> Explorer:
     if config.exploration.target:
         return build_own(config.exploration, "exploration", Explorer)
-    return Softmax() if agent.samples_actions else EpsilonGreedy(epsilon)
+    if agent.samples_actions:
+        return Softmax()
+    temperature = config.exploration.temperature
+    return Boltzmann(epsilon, temperature) if temperature else EpsilonGreedy(epsilon)
 
 
 def _build_hindsight(config: Config, seed: int, spec: Spec, cleanup: ExitStack) -> Callable[[Store], Hindsight] | None:

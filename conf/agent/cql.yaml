@@ -1,4 +1,4 @@
 # Conservative Q-learning (Kumar et al., 2020).
 name: cql
-alpha: ${tuned:0.4,cql.alpha}  # more keeps the policy closer to the logs
+alpha: ${tuned:0.5,cql.alpha}  # more keeps the policy closer to the logs
 scale: auto                    # the unit of its penalty. auto: each batch's mean error; the paper has 1

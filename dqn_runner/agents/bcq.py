@@ -16,7 +16,7 @@ from dqn_runner.config.schema import NonNegative, PositiveShare
 
 class BCQ(DQN):
     class Settings(DQN.Settings):
-        threshold: PositiveShare = 0.03
+        threshold: PositiveShare = 0.05
         beta: NonNegative = 0.0
 
     config: Settings

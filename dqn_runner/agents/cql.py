@@ -16,7 +16,7 @@ from dqn_runner.config.schema import NonNegative, Positive
 
 class CQL(DQN):
     class Settings(DQN.Settings):
-        alpha: NonNegative = 0.4
+        alpha: NonNegative = 0.5
         scale: Positive | Literal["auto"] = "auto"
 
     config: Settings

@@ -12,7 +12,7 @@ from dqn_runner.errors import printable
 GROUPS = ("preset", "agent", "bonus", "buffer", "network", "optimizer", "exploration", "distributed", "env")
 """Config groups, with those that bring others along first."""
 
-_TASK_AND_SEED = ("env.id", "env.kwargs", "env.reset_options", "seed")
+_TASK_AND_SEED = ("env.id", "env.kwargs", "env.reset_options", "eval.opponent", "seed")
 # What a config means by leaving out a key that came after it. The others belong to options, and come with those.
 _ADDED = {
     key: as_typed(schema_keys()[key].get_default(call_default_factory=True))
@@ -22,7 +22,8 @@ _ADDED = {
         *("env.read_as", "env.float64", "network.normalize", "network.scale_values", "network.text"),
         *("optimizer._target_", "exploration._target_", "exploration.fraction", "exploration.finite_steps"),
         *("agent.augment", "agent.acts_with_target", "network.dueling_streams", "network.noisy_layers"),
-        "network.weight_init",
+        *("network.weight_init", "env.game", "exploration.temperature", "eval.opening"),
+        *(key for key in schema_keys() if key.startswith("data.")),
         *(key for key in schema_keys() if key.startswith(("agent.resets.", "agent.anneal.", "network.convolutions."))),
     )
 } | {"bonus": "none"}
@@ -44,6 +45,8 @@ def setting_values(config: dict[str, Any], *, timing: bool) -> dict[str, str]:
         | {f"buffer.{option}" for option in BUFFER_OPTIONS}
     )
     ignored |= {key for key, _ in unread_keys(options)}
+    if config.get("env", {}).get("id") == "logs":
+        ignored |= {"data.path", "data.reward", "agent.gamma"}
     if not timing:
         ignored |= set(keys_that(Is.SPEED))
         if config.get("stop_at_return") is None:

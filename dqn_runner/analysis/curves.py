@@ -37,6 +37,8 @@ class TaskCurves:
 
     def __init__(self, task: Ranking, metric: Metric) -> None:
         self.title, self.name = task.title, metric.name
+        offline = [run.is_offline for row in task.rows for run in row.samples[0].runs]
+        self.clock = "Updates" if offline and all(offline) else "Environment steps"
         self.logs: dict[Setting, dict[Run, Series]] = {}
         self.by_steps, self.by_seconds = cache(self._by_steps), cache(self._by_seconds)
         for name in dict.fromkeys([metric.name, EVALUATION, TRAINING]):

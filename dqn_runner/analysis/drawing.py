@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from dqn_runner.analysis import statistics
 from dqn_runner.analysis.curves import Curve
-from dqn_runner.analysis.metrics import EVALUATION, TRAINING
+from dqn_runner.analysis.metrics import ESTIMATE, EVALUATION, TRAINING
 from dqn_runner.analysis.ranking import Ranking
 from dqn_runner.analysis.settings import Setting
 from dqn_runner.errors import printable
@@ -31,7 +31,7 @@ COLOURS = (
     "#717581",
     "#92dadd",
 )
-_AXIS_NAMES = {EVALUATION: "Evaluation return", TRAINING: "Training return"}
+_AXIS_NAMES = {EVALUATION: "Evaluation return", TRAINING: "Training return", ESTIMATE: "Estimated return"}
 CHARACTER, LINE = 0.07, 0.17
 _STYLE: dict[str, Any] = {
     "font.size": 9,

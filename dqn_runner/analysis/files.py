@@ -25,7 +25,7 @@ def write_files(report: Report, folder: Path) -> list[str]:
     files |= paper_figures(report, curves)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        for name in ("profiles.pdf", "games.csv", "games.tex"):  # an earlier report's, which may have had more envs
+        for name in ("profiles.pdf", "games.csv", "games.tex", "estimates.png", "estimates.svg"):  # an earlier report's
             (folder / name).unlink(missing_ok=True)
         for name, content in files.items():
             (folder / name).write_bytes(content)

@@ -14,6 +14,7 @@ from dqn_runner.errors import InputError, did_you_mean, printable
 
 EVALUATION = "eval_return_mean"
 TRAINING = "episode_return"
+ESTIMATE = "estimate"
 
 AUC, STEPS_TO = "auc", "steps_to:"
 
@@ -35,6 +36,11 @@ class Metric:
     @property
     def is_return(self) -> bool:
         return self.name in _RETURNS
+
+    @property
+    def counts_misses(self) -> bool:
+        """Whether a finished run that has no value did badly."""
+        return self.goal is not None or self.name.startswith(ESTIMATE)
 
     @property
     def is_timing(self) -> bool:
@@ -66,11 +72,14 @@ class Metric:
         return finite(values[-1] if self.in_summary else np.mean(values[steps >= (1 - _TAIL) * steps[-1]]))
 
 
-def find_metric(name: str, runs: Sequence[Run], *, minimize: bool = False) -> Metric:
+def find_metric(name: str | None, runs: Sequence[Run], *, minimize: bool = False) -> Metric:
+    """By default it is the evaluation's return or, if no run has a simulator, the estimate."""
+    name = name or (ESTIMATE if all(run.config["env"]["id"] == "logs" for run in runs) else EVALUATION)
     if name == AUC or name.startswith(STEPS_TO):
         return _of_the_curve(name, runs, minimize)
     fields = {key for run in runs for key, value in run.summary.items() if isinstance(value, int | float | None)}
     fields = (fields - {"format_version", "error"}) | {EVALUATION}
+    fields |= {ESTIMATE} if any(run.is_offline for run in runs) else set()
     if name not in fields and not any(len(read_series(run.folder, name).steps) for run in runs):
         known = sorted(map(printable, fields | logged_names(runs[0].folder)))
         raise InputError(

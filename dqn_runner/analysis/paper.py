@@ -52,7 +52,7 @@ def _curves(tasks: Sequence[TaskCurves], lines: _Lines, by_time: bool) -> Figure
         if place % columns == 0 or not alike:
             axes.set_ylabel(axis_name(task.name) if count <= 30 or not alike else "")
         if place + columns >= count:
-            axes.set_xlabel("Training time (s)" if by_time else "Environment steps")
+            axes.set_xlabel("Training time (s)" if by_time else task.clock)
         axes.set_xlim(left=0)
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(5 if count == 1 else 3, steps=[1, 2, 2.5, 5, 10]))

@@ -13,7 +13,9 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from dqn_runner.analysis.curves import TaskCurves
 from dqn_runner.analysis.drawing import CHARACTER, COLOURS, LINE, axis_name, draw_curve, draw_scores, styled, wrap
+from dqn_runner.analysis.metrics import ESTIMATE, finite
 from dqn_runner.analysis.report import Report
+from dqn_runner.analysis.runs import Run
 from dqn_runner.analysis.settings import Setting
 
 
@@ -30,8 +32,13 @@ def draw_plots(report: Report, tasks: Sequence[TaskCurves]) -> list[Plot]:
     cut = f" The leading {len(colours)} of {len(leaders):,} settings are shown." if len(colours) < len(leaders) else ""
     curves = "Interquartile mean over seeds, with its 95% bootstrap interval; dotted where some runs have no data."
     scores = "Interquartile mean with its 95% bootstrap interval." + ("" if report.pools else " Each tick is one run.")
+    judged = [
+        (setting, run) for setting in colours for run in setting.runs if finite(run.summary.get(ESTIMATE)) is not None
+    ]
+    estimates = "Each run's estimate and its 95% interval, by how far it is from the logs. Dashed: the logging policy."
     with styled():
         return [
+            *([_render("estimates", estimates + cut, _estimates_figure(judged, colours))] if judged else []),
             _render("curves", curves + cut, _curves_figure(tasks, colours)),
             _render("scores", scores + cut, _scores_figure(report, colours)),
         ]
@@ -66,7 +73,7 @@ def _curves_figure(tasks: Sequence[TaskCurves], colours: dict[Setting, str]) -> 
             axes.set_ylabel(wrap(axis_name(name), height, lines=1))
         previous = name
         axes.yaxis.set_label_coords(-0.58 / (width - 1), 0.5)
-        axes.set_xlabel("Environment steps" if place + columns >= count else "")
+        axes.set_xlabel(task.clock if place + columns >= count else "")
         axes.xaxis.set_label_coords(0.5, -0.27 / (height - 0.9))
         axes.set_xlim(left=0)
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -90,6 +97,25 @@ def _scores_figure(report: Report, colours: dict[Setting, str]) -> Figure:
         axes.set_title(wrap(ranking.title, 3.4, lines=2))
         name = "Normalised score" if ranking.normalization else axis_name(report.metric.name)
         axes.set_xlabel(f"{name} (IQM, 95% interval)")
+    return figure
+
+
+def _estimates_figure(runs: Sequence[tuple[Setting, Run]], colours: dict[Setting, str]) -> Figure:
+    tasks, shown = sorted({run.task for _, run in runs}), list(dict.fromkeys(setting for setting, _ in runs))
+    figure, panels = _grid(len(tasks), math.ceil(math.sqrt(len(tasks))), (6.5, 3.9), 0.8, len(shown) * LINE + 0.3)
+    for axes, task in zip(panels, tasks, strict=True):
+        keys = "disagreement", ESTIMATE, "estimate_low", "estimate_high", "logged_return"
+        own = [(setting, [finite(run.summary.get(key)) for key in keys]) for setting, run in runs if run.task == task]
+        for setting, numbers in own:
+            share, value, low, high, _ = np.array(numbers, float)
+            axes.plot([100 * share] * 2, [low, high], color=colours[setting], linewidth=1)
+            axes.plot(100 * share, value, "o", color=colours[setting])
+        if logged := [numbers[-1] for _, numbers in own if numbers[-1] is not None]:
+            axes.axhline(float(np.median(logged)), color="grey", linestyle="--", linewidth=1)
+        axes.set(xlim=(0, 100), xlabel="Decisions that differ from the logs, %", ylabel=axis_name(ESTIMATE))
+        axes.set_title(wrap(task, 5.5, lines=2))
+    handles = [Line2D([], [], color=colours[setting], marker="o") for setting in shown]
+    figure.legend(handles, [wrap(setting.name, 5.5, 1) for setting in shown], loc="lower center", frameon=False)
     return figure
 
 

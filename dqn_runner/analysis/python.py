@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from dqn_runner.analysis.metrics import EVALUATION
 from dqn_runner.analysis.overview import games_table
 from dqn_runner.analysis.records import as_records
 from dqn_runner.analysis.report import build_report
@@ -13,7 +12,7 @@ from dqn_runner.analysis.report import build_report
 
 def report(
     *paths: str | os.PathLike[str],
-    metric: str = EVALUATION,
+    metric: str | None = None,
     minimize: bool = False,
     labels: Sequence[str] = (),
     baselines: str | os.PathLike[str] | None = None,

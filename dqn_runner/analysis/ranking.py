@@ -119,8 +119,8 @@ def _rank(rows: list[Row], metric: Metric) -> list[Row]:
     sign = 1 if metric.minimize else -1
 
     def place(row: Row) -> list[tuple[bool, float]]:
-        """A setting must not gain from runs that never reached the goal, and so have no count of steps."""
-        missed = row.missed / (row.missed + sum(map(len, row.scores)) or 1) if metric.goal is not None else 0
+        """A setting must not gain from runs that never reached the goal, or that the logs cannot vouch for."""
+        missed = row.missed / (row.missed + sum(map(len, row.scores)) or 1) if metric.counts_misses else 0
         return [(False, missed), *((value is None, sign * (value or 0)) for value in (row.iqm, row.mean, row.latest))]
 
     best, *others = sorted(rows, key=place)
@@ -132,7 +132,7 @@ def _rank(rows: list[Row], metric: Metric) -> list[Row]:
 def _compare(best: Row, row: Row, metric: Metric) -> Row:
     pair = (row.scores, best.scores) if metric.minimize else (best.scores, row.scores)
     chance = statistics.probability_higher(*pair)
-    if metric.goal is not None and (best.missed or row.missed):
+    if metric.counts_misses and (best.missed or row.missed):
         return row
     if not statistics.enough_seeds(*pair):
         return replace(row, p_best_beats=chance, verdict=Verdict.TOO_FEW)

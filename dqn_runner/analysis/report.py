@@ -53,7 +53,7 @@ class Report:
 
 def build_report(
     paths: Sequence[Path],
-    metric_name: str = EVALUATION,
+    metric_name: str | None = None,
     *,
     minimize: bool = False,
     labels: Sequence[str] = (),

@@ -33,6 +33,10 @@ class Run:
         return self.summary["status"] == "finished"
 
     @property
+    def is_offline(self) -> bool:
+        return bool(_section(self.config, "data").get("path"))
+
+    @property
     def failed(self) -> bool:
         return self.summary["status"] == "failed"
 
@@ -85,9 +89,20 @@ def _make_run(folder: Path, config: dict[str, Any], summary: dict[str, Any]) -> 
     if not (isinstance(summary.get("status"), str) and isinstance(overrides, list)):
         raise _DamagedError(f"{folder / 'summary.json'} lacks a status or a list of overrides")
     kwargs = flatten({"options": env.get("reset_options") or {}}) | kwargs
+    if env["id"] == "logs":  # estimates are comparable only on the same data, at the same discount
+        data = _section(config, "data")
+        kwargs |= {"gamma": _section(config, "agent").get("gamma")} | {
+            key: data[key] for key in ("path", "reward") if data.get(key)
+        }
+    elif env.get("game") and (opponent := _section(config, "eval").get("opponent", "random")) != "random":
+        kwargs |= {"opponent": opponent}
     task = " ".join([env["id"], *sorted(f"{key}={as_typed(value)}" for key, value in kwargs.items())])
     typed = {key.strip().lstrip("+~"): value for key, _, value in (str(text).partition("=") for text in overrides)}
     return Run(folder, config, summary, seed, printable(task), typed)
+
+
+def _section(config: dict[str, Any], name: str) -> dict[str, Any]:
+    return section if isinstance(section := config.get(name), dict) else {}
 
 
 def _parse_yaml(data: bytes) -> Any:

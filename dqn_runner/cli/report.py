@@ -9,7 +9,6 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from dqn_runner.analysis.metrics import EVALUATION
 from dqn_runner.analysis.records import as_json
 from dqn_runner.analysis.report import build_report
 from dqn_runner.analysis.terminal import print_notes, print_report
@@ -55,9 +54,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--json", action="store_true", help="print JSON in place of the tables")
     add(
         "--metric",
-        default=EVALUATION,
         metavar="NAME",
-        help="a summary field, a logged value, auc or steps_to:SCORE (default: %(default)s)",
+        help="a summary field, a logged value, auc or steps_to:SCORE (default: eval_return_mean, or estimate)",
     )
     add("--baselines", type=_path, metavar="FILE.csv", help="published scores: method, env, score and, if any, seed")
     add("--minimize", action="store_true", help="rank the lowest score first")

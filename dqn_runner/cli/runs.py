@@ -13,7 +13,7 @@ from dqn_runner.storage.files import as_json
 from dqn_runner.storage.finding import last_written, marks_a_run, walk
 from dqn_runner.storage.folder import RunFolder
 
-_FIELDS = ("status", "steps", "total_steps", "env_id", "eval_return_mean", "overrides", "name", "tags")
+_FIELDS = ("status", "steps", "total_steps", "env_id", "eval_return_mean", "estimate", "overrides", "name", "tags")
 _HEADINGS = ("Last written", "Status", "Steps", "Env", "Return", "Folder", "Overrides")
 
 
@@ -62,5 +62,7 @@ def _cells(run: dict[str, Any]) -> tuple[str, ...]:
 
     typed = shlex.join(text for text in run["overrides"] if not text.startswith("run_dir="))
     time = run["last_written"][:16].replace("T", " ")
-    cells = time, run["status"], number("steps", ","), run["env_id"] or "-", number("eval_return_mean", ",.5g")
+    estimated = run["eval_return_mean"] is None and run["estimate"] is not None
+    score = f"~{number('estimate', ',.5g')}" if estimated else number("eval_return_mean", ",.5g")
+    cells = time, run["status"], number("steps", ","), run["env_id"] or "-", score
     return tuple(printable(str(cell)) for cell in (*cells, run["run_dir"], typed))

@@ -78,6 +78,8 @@ def _idle(config: Config) -> Iterator[Rule]:
         yield ("exploration.finite_steps",), f"with exploration={exploration.name}"
     if exploration.name == "noisy" and not exploration.target:
         yield _EPSILON, "with exploration=noisy, which has no epsilon"
+    if exploration.name == "param_noise":
+        yield ("exploration.temperature",), "with exploration=param_noise"
     if exploration.name == "ladder":
         yield _EPSILON[1:], "with exploration=ladder, where each env keeps its epsilon"
     if exploration.name == "constant":

@@ -221,6 +221,7 @@ class ExplorationConfig(Pluggable):
     finite_steps: Annotated[Count | None, RESUMABLE] = None
     fraction: PositiveShare | None = None  # `validate` turns it into `steps`
     points: Annotated[list[tuple[Count, Share]], RESUMABLE] = Field(default_factory=list)
+    temperature: Annotated[NonNegative, RESUMABLE] = 0.0
     sigma: Positive = 0.5
     adapt_every: Annotated[PositiveCount, RESUMABLE] = 50
     spread: Annotated[NonNegative, RESUMABLE] = 7.0

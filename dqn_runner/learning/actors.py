@@ -15,7 +15,7 @@ from dqn_runner.base.losses import masked
 from dqn_runner.base.stream import to_device
 from dqn_runner.config.schema import ExplorationConfig
 from dqn_runner.envs.spec import ACTION_MASK, Observations
-from dqn_runner.learning.explorers import EpsilonGreedy
+from dqn_runner.learning.explorers import Boltzmann, EpsilonGreedy
 from dqn_runner.learning.mistakes import checked_actions
 from dqn_runner.learning.schedules import Schedule, crossed
 from dqn_runner.learning.values import Values, greedy, mask_of
@@ -52,11 +52,14 @@ class Actor:
         return self._explore(self.values(obs, self.state, self.contexts), mask_of(obs), step)
 
     def _explore(self, values: np.ndarray, mask: np.ndarray | None, step: int) -> np.ndarray:
-        if not self._is_own:
-            return self.explorer.act(values, mask, step, self.rng)
-        found = self.explorer.act(values.copy(), mask if mask is None else mask.copy(), step, self.rng)
-        actions, envs = checked_actions(found, values.shape, mask, self.explorer), np.arange(len(values))
-        np.less(values[envs, actions], values[envs, greedy(values, mask)], out=self.random)
+        if self._is_own:
+            found = self.explorer.act(values.copy(), mask if mask is None else mask.copy(), step, self.rng)
+            actions = checked_actions(found, values.shape, mask, self.explorer)
+        else:
+            actions = self.explorer.act(values, mask, step, self.rng)
+        if self._is_own or isinstance(self.explorer, Boltzmann):
+            envs = np.arange(len(values))
+            np.less(values[envs, actions], values[envs, greedy(values, mask)], out=self.random)
         return actions
 
     def metrics(self, step: int) -> dict[str, float]:

@@ -23,6 +23,22 @@ class Softmax(Explorer):
         return greedy(q_values + rng.gumbel(size=q_values.shape), mask)
 
 
+class Boltzmann(Explorer):
+    """Epsilon-greedy around a softmax: it varies its good actions, and seldom takes one that it knows to be bad."""
+
+    def __init__(self, epsilon: Callable[[int], Any], temperature: float) -> None:
+        self._around, self._temperature = EpsilonGreedy(epsilon), temperature
+
+    def act(self, q_values: np.ndarray, mask: np.ndarray | None, step: int, rng: np.random.Generator) -> np.ndarray:
+        return self._around.act(q_values + self._temperature * rng.gumbel(size=q_values.shape), mask, step, rng)
+
+    def metrics(self, step: int) -> dict[str, float]:
+        return self._around.metrics(step)
+
+    def state_dict(self) -> None:
+        pass
+
+
 class EpsilonGreedy(Explorer):
     def __init__(self, epsilon: Callable[[int], Any]) -> None:
         """`epsilon` gives one for all envs, or one for each."""

@@ -68,7 +68,9 @@ class Estimator:
         timed = longest.sum() >= 5 and not logs.cut_off[longest].any()
         span = int(logs.lengths.max())
         clock = timed * (logs.ages.clip(max=span - 1).astype(int) * min(span, PERIODS) // span)
-        kinds = partition(features, 0 * choices, is_step, max(ALIKE, is_step.sum() / MOST_KINDS)) * logs.spec.num_actions
+        kinds = (
+            partition(features, 0 * choices, is_step, max(ALIKE, is_step.sum() / MOST_KINDS)) * logs.spec.num_actions
+        )
         untried = ~np.isin(kinds + choices, (kinds + logs.actions)[is_step])
         flags = is_step & self._held[logs.owners], is_step & (choices == logs.actions), untried
         return Steps(features, choices, logs.owners, clock, logs.rewards, discounts, *flags, logs.starts[self._held])

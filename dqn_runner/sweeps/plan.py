@@ -25,7 +25,8 @@ _FOR_A_JOB = ("callbacks", "job", "job_logging", "output_subdir", "verbose", "ru
 _RESERVED = ("logs", FILE, "multirun.yaml", "best.yaml", "optuna.db")
 OBJECTIVES = (
     *("eval_return_mean", "eval_return_std", "eval_length_mean", "eval_raw_return_mean", "eval_success_rate"),
-    *("eval_capped", "best_eval_return_mean", "recent_return"),
+    *("eval_capped", "best_eval_return_mean", "recent_return", "estimate", "estimate_low"),
+    *("eval_win_rate", "eval_draw_rate", "eval_loss_rate"),
     *("steps", "updates", "episodes", "train_seconds", "steps_per_second"),
 )
 
@@ -124,7 +125,9 @@ class Plan:
         trying = Plan(self.library, self.manifest.model_copy(update={"hydra": [], "jobs": []}), self.folder)
         jobs = trying.jobs([first, *others])
         self._warnings.update(dict.fromkeys(trying.warnings))
-        _check_objective(validate(jobs[0].config or {}))
+        _check_objective(config := validate(jobs[0].config or {}))
+        if config.objective.startswith("estimate") and any(axis.varies and axis.key == "agent.gamma" for axis in axes):
+            raise InputError("An estimate is a return at agent.gamma, so a search would only find the largest. Fix it.")
         return [job.model_copy(update={"hydra": self._section(trying.manifest.hydra[0])}) for job in jobs]
 
     def axes(self) -> list[Axis]:
@@ -211,5 +214,7 @@ def _check_objective(config: Config) -> None:
     if name not in OBJECTIVES:
         hint = did_you_mean(name, OBJECTIVES) or f" Choose from {', '.join(OBJECTIVES)}."
         raise InputError(f"objective={name} is not a number in a run's summary.{hint}")
+    if name.startswith("estimate") and not (config.data.path and config.data.holdout):
+        raise InputError(f"objective={name} needs held-out data. Give data.path, and data.holdout above 0.")
     if "eval_" in name and not config.eval.episodes:
         raise InputError(f"objective={name} needs an evaluation. Raise eval.episodes, or set objective=recent_return.")

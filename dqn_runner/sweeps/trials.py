@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -15,6 +16,8 @@ from dqn_runner.storage.folder import RunFolder
 from dqn_runner.storage.manifest import Job, Manifest
 
 Curve = dict[int, float]
+
+_SCORED = re.compile(b'"(eval_|estimate)')
 
 
 @dataclass
@@ -64,14 +67,14 @@ def read_trials(manifest: Manifest, folder: Path) -> list[Trial]:
 
 def point(line: Mapping[str, Any], config: Mapping[str, Any]) -> tuple[int, float] | None:
     """A periodic evaluation, at the step that it was due: with several envs, it falls a little after."""
-    key = config["objective"] if config["objective"].startswith("eval_") else "eval_return_mean"
+    key = config["objective"] if config["objective"].startswith(("eval_", "estimate")) else "eval_return_mean"
     return (line["step"] - line["step"] % (config["eval"]["every"] or 1), line[key]) if key in line else None
 
 
 def read_curve(run: Path, config: Mapping[str, Any]) -> Curve:
     curve: Curve = {}
     with suppress(OSError, ValueError), RunFolder(run).metrics.open("rb") as lines:
-        curve.update(found for line in lines if b'"eval_' in line and (found := point(json.loads(line), config)))
+        curve.update(found for line in lines if _SCORED.search(line) and (found := point(json.loads(line), config)))
     return curve
 
 

@@ -62,7 +62,7 @@ def random_batch(spec, size, rng):
             )
             obs[field.name][:] = rng.integers(2 if field.dtype == "bool" else sizes, size=shape)
     returns, discounts, weights = rng.random((3, size), np.float32)
-    return Batch(obs, rng.integers(ACTIONS, size=size, dtype=np.int32), 6 * returns - 3, discounts, weights)
+    return Batch(obs, rng.integers(ACTIONS, size=size, dtype=np.int32), 6 * returns - 3, 2 * discounts - 1, weights)
 
 
 def networks(config, spec):
@@ -114,6 +114,7 @@ def assert_paths_agree(config, spec, batch):
 
 AGENTS = [
     *("agent=dqn", "agent.squash=true", "agent=c51", "agent=c51 agent.atoms=2", "agent=qr agent.kappa=0.3"),
+    *("agent=cql", "agent=cql agent.scale=0.7 agent.loss=huber"),
     *("agent=qr agent.quantiles=5", "agent=munchausen agent.temperature=0.2", "agent=munchausen agent.squash=true"),
     "agent=pqn",
 ]
