@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from benchmarks.opponents import any_move, lost_games, searching, wins_and_blocks, won_games
 from dqn_runner.analysis.atari import random_and_human
 from dqn_runner.cli.evaluate import main as dqn_eval
 
@@ -250,10 +251,37 @@ TABLES = [
         "A run stops at the first evaluation of -130 or better.",
         [
             Row(f"traces-{name}", f"env=mountaincar eval.every=2500 stop_at_return=-130 {extra}", 3, "MountainCar")
-            for name, extra in (("with", f"buffer.preload={TRACES}"), ("without", ""))
+            for name, extra in (
+                ("dqfd", f"agent=dqfd buffer.preload={TRACES}"),
+                ("with", f"buffer.preload={TRACES}"),
+                ("without", ""),
+            )
         ],
         {"Best evaluation": summary("best_eval_return_mean")},
         prepare=record_traces,
+    ),
+    Table(
+        "tictactoe",
+        "Tic-tac-toe by self-play",
+        "The final policy, from both sides, against every possible opponent: the whole game tree is walked.",
+        [Row("tictactoe", "env=tictactoe", 3, "Tic-tac-toe", "goal 0")],
+        {"Ways to beat it": lost_games},
+        curve="eval_win_rate",
+    ),
+    Table(
+        "connect4",
+        "Connect Four by self-play",
+        "The share of games that the final policy wins, with each side in turn; a draw is no win. The blocker takes a "
+        "win and blocks a loss, and otherwise moves at random. The searches choose at random among their best moves. "
+        "There are 1,000 games against each, and 200 against the deeper search.",
+        [Row("connect-four", "env=connect_four", 3, "Connect Four", "goals 98 and 70")],
+        {
+            "Random, %": won_games(any_move, 1000),
+            "Blocker, %": won_games(wins_and_blocks, 1000),
+            "Two moves deep, %": won_games(searching(2), 1000),
+            "Four moves deep, %": won_games(searching(4), 200),
+        },
+        curve="eval_win_rate",
     ),
     Table(
         "minatar",

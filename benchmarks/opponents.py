@@ -60,6 +60,14 @@ def searching(depth: int) -> Callable[[int, int], list[int]]:
     return best
 
 
+def wins_and_blocks(mover: int, waiter: int) -> list[int]:
+    """Unlike a search two moves deep, it may play right under the other's winning cell."""
+    wins, blocks = (
+        [c for c, stones in drops(*pair).items() if has_four(stones)] for pair in ((mover, waiter), (waiter, mover))
+    )
+    return wins or blocks or any_move(mover, waiter)
+
+
 def any_move(mover: int, waiter: int) -> list[int]:
     return list(drops(mover, waiter))
 

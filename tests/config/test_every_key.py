@@ -36,6 +36,7 @@ CHANGES = {
     **{"agent.v_max": 3, "buffer.hindsight.strategy": "final", "buffer.hindsight.ends_on_success": "false"},
     **{"network.dueling": "false", "network.normalize": "false", "network.scale_values": "false"},
     **{"overlap": "true", "buffer.priority.beta_steps": 50},
+    **{"network.convolutions.layers": "[[4,2,1]]", "eval.opponent": "elsewhere"},
 }
 
 

@@ -62,8 +62,8 @@ def test_the_replay_knows_when_a_player_moves_twice(build, options):
     ["", "agent=c51", "agent=c51 compile=false", "agent=qr buffer=prioritized", "agent=pqn total_steps=40000"],
 )
 def test_values_are_minimax_values(tmp_path, options):
-    typed = f"{NIM} env.kwargs.pile=8 env.kwargs.again=4 env.kwargs.unit=100 network.hidden=[32] agent.gamma=0.8 total_steps=6000 "
-    typed += f"optimizer.schedule.steps=${{total_steps}} exploration.steps=1000 eval.every=0 {options}"
+    typed = f"{NIM} env.kwargs.pile=8 env.kwargs.again=4 env.kwargs.unit=100 network.hidden=[32] agent.gamma=0.8 "
+    typed += "total_steps=6000 optimizer.schedule.steps=${total_steps} exploration.steps=1000 eval.every=0 " + options
     train([*{text.split("=")[0]: text for text in typed.split()}.values(), f"run_dir={tmp_path}"], quiet=True)
     policy = load_policy(tmp_path)
     for pile, values in exact_values(8, 0.8, again=4).items():

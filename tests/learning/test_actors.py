@@ -9,7 +9,7 @@ from run_tools import TEXTBOOK, advance, compose
 
 from dqn_runner.build import CPU, build_loop, build_pool
 from dqn_runner.learning.actors import Actor
-from dqn_runner.learning.explorers import EpsilonGreedy, Softmax
+from dqn_runner.learning.explorers import Boltzmann, EpsilonGreedy, Softmax
 from dqn_runner.learning.values import Values
 
 ENVS = 20_000
@@ -31,6 +31,8 @@ def shares(explorer, values, mask):
         (EpsilonGreedy(lambda step: 0.3), None, [0.8, 0.1, 0.1]),
         (EpsilonGreedy(lambda step: 0.3), [0, 1, 1], [0, 0.85, 0.15]),
         (EpsilonGreedy(lambda step: 1), [1, 0, 1], [0.5, 0, 0.5]),
+        (Boltzmann(lambda step: 0, 0.5), None, [36 / 46, 9 / 46, 1 / 46]),
+        (Boltzmann(lambda step: 0.5, 0.5), [0, 1, 1], [0, 0.7, 0.3]),
         (Softmax(), None, [0.6, 0.3, 0.1]),
         (Softmax(), [0, 1, 1], [0, 0.75, 0.25]),
     ],

@@ -3,6 +3,7 @@ import torch
 from run_tools import TEXTBOOK
 
 from dqn_runner.envs.spec import Field
+from dqn_runner.errors import InputError
 from dqn_runner.networks.encoders import Encoder, TextEncoder
 from dqn_runner.networks.inputs import make_input
 
@@ -48,3 +49,11 @@ def test_a_mission_gates_the_images_features():
 def test_the_nature_network_has_its_published_size(build):
     trainer = build(TEXTBOOK, "env.id=ALE/Breakout-v5 env.frame_stack=4 network=nature network.hidden=[512]")
     assert sum(parameter.numel() for parameter in trainer.network.parameters()) == 1_686_180
+
+
+def test_convolutions_of_ones_own_choice(build):
+    board = "env=connect_four env.id=classic/connect_four-v3 network.convolutions.layers="
+    weights = build(board + "[[5,4,1],[3,2,2]]").network.parameters()
+    assert [each.shape for each in weights if each.ndim == 4] == [(5, 2, 4, 4), (3, 5, 2, 2)]
+    with pytest.raises(InputError, match="kernel of 4 for a map"):
+        build(board + "[[5,4,1],[3,4,1]]")

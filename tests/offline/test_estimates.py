@@ -48,7 +48,7 @@ def estimated(capsys, run, data):
 def test_the_interval_holds_the_truth(tmp_path, learn, capsys, draw):
     task, rng = drawn(draw, episodes=400), np.random.default_rng(0)
     task.write(tmp_path / "log.csv", rng)
-    own = learn(tmp_path / "log.csv", "total_steps=2000 network.hidden=[32] agent.batch_size=64 eval.every=0")
+    own = learn(tmp_path / "log.csv", "agent=bc total_steps=2000 network.hidden=[32] agent.batch_size=64 eval.every=0")
     again = estimated(capsys, tmp_path / "run", tmp_path / "log.csv")
     assert (again["estimate_episodes"], again["estimate"]) == (80, pytest.approx(own["estimate"]))
     truth, found = task.value_of(tmp_path / "run"), []

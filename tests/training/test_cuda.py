@@ -8,7 +8,8 @@ import torch
 from pretended_gpu import PretendedGPU
 from run_tools import advance, assert_same_run, resume, run, series, settings, stopped, summary
 
-from dqn_runner import load_policy
+from dqn_runner import load_policy, train
+from dqn_runner.cli.evaluate import main as dqn_eval
 from dqn_runner.cli.run import main
 from dqn_runner.errors import InputError
 from dqn_runner.graphs.learning import GraphedUpdater
@@ -40,6 +41,7 @@ WHOLE_BATCHES = [
     f"{PICTURES} agent=spr agent.jumps=2 agent.augment=shift agent.resets.every=9 agent.acts_with_target=true",
     f"{PICTURES} agent=btr network=impala network.convolutions={{spectral_norm:true,pool:1}} network.dueling_streams=4",
     "agent=bootstrapped agent.members=3 bonus=rnd optimizer=adamw optimizer.decay_vectors=false",
+    "env=pettingzoo env.id=classic/tictactoe-v3 agent=c51 num_envs=2 exploration.temperature=0.1",
 ]
 PADDED = [
     f"{SCREENS} agent=qr buffer=[her,recurrent,prioritized] {SEQUENCES}",
@@ -87,6 +89,18 @@ def test_a_deterministic_run_resumes_exactly(tmp_path, options):
     assert_same_run(tmp_path / "run", tmp_path / "straight")
     if "own_classes" not in options:
         assert_graphed(tmp_path / "run")
+
+
+@pytest.mark.parametrize("agent", ["cql", "bcq", "bc", "dqfd"])
+def test_recordings_are_learned_by_graphs_as_by_plain_pytorch(tmp_path, agent):
+    run(tmp_path / "run", "device=cpu")
+    assert not dqn_eval([str(tmp_path / "run"), "--episodes", "12", "--epsilon", "1", "--record", str(tmp_path / "t")])
+    source = "agent.pretrain=5 buffer.capacity=1000 buffer.preload" if agent == "dqfd" else "data.path"
+    options = [*f"agent={agent} {source}={tmp_path / 't'} {ON_CUDA}".split(), "total_steps=60", "eval.episodes=1"]
+    train([*options, f"run_dir={tmp_path / 'graphs'}"], quiet=True)
+    train([*options, "compile=false", "buffer.device=cpu", f"run_dir={tmp_path / 'plain'}"], quiet=True)
+    assert_graphed(tmp_path / "graphs")
+    assert_same_run(tmp_path / "graphs", tmp_path / "plain")
 
 
 def test_breakout_trains_logs_and_resumes_exactly(tmp_path):
