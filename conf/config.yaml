@@ -193,6 +193,7 @@ eval:
   video: false            # an episode beside its Q-values, at each evaluation
   deterministic: true     # A2C: the likeliest action, not a sampled one
   env: {}                 # keys of env that differ in evaluation: eval.env.kwargs.size=12
+  average: ${tuned:0.0}   # the policy that is evaluated and saved is the mean of the weights over this share of the steps so far
   opponent: random        # in a game: random, or another run's folder
   opening: ${tuned:2}     # the random moves that start a game against another run
 

@@ -8,6 +8,7 @@ tuned:
   optimizer: {schedule: {name: cosine, steps: 100000, final: 0.04}}
   exploration: {end: 0.005, steps: auto}
   agent: {batch_size: 64, train_every: 2, target_every: 250, loss: mse, max_grad_norm: auto}
+  eval: {average: 0.03}
   when:
     minigrid: {agent: {gamma: 0.95}}  # one reward, at the end: at 0.99 a wasted step costs less than the values' noise
     her: {network: {text: gru}}

@@ -295,6 +295,7 @@ class EvalConfig(Section):
     env: dict[str, Any] = Field(default_factory=dict)
     opponent: Annotated[PathText, TEXT, PATH] = "random"
     opening: Count = 2
+    average: Share = 0.0
 
 
 class CheckpointConfig(Section):

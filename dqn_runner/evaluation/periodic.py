@@ -12,12 +12,12 @@ from dqn_runner.config.schema import Config
 from dqn_runner.envs.base import Pool
 from dqn_runner.envs.make import CannotOpen
 from dqn_runner.envs.spec import Spec
+from dqn_runner.evaluation.current import CurrentPolicy
 from dqn_runner.evaluation.episodes import evaluate, evaluation_pool
 from dqn_runner.evaluation.fit import check_fit
 from dqn_runner.evaluation.matches import Match, told
-from dqn_runner.evaluation.policy import Policy, pack_policy
+from dqn_runner.evaluation.policy import Policy
 from dqn_runner.evaluation.video.clips import Clips
-from dqn_runner.learning.loop import Trainer
 from dqn_runner.learning.mistakes import naming_own_classes
 from dqn_runner.offline import estimate
 from dqn_runner.offline.estimate import Estimator
@@ -68,32 +68,32 @@ class Evaluator:
                 raise error.beside_another("Set eval.every=0, to evaluate once training has closed its env.") from error
             raise
 
-    def periodic(self, trainer: Trainer, log: MetricsLog, stop: Stop) -> dict[str, Any]:
-        metrics = self._evaluate(trainer, log, stop, closing=False)
+    def periodic(self, current: CurrentPolicy, log: MetricsLog, stop: Stop) -> dict[str, Any]:
+        metrics = self._evaluate(current, log, stop, closing=False)
         self._latest_mean = metrics.get("eval_return_mean")
         return {key: value for key, value in metrics.items() if isinstance(value, int | float)}
 
-    def closing(self, trainer: Trainer, log: MetricsLog, stop: Stop) -> dict[str, Any]:
+    def closing(self, current: CurrentPolicy, log: MetricsLog, stop: Stop) -> dict[str, Any]:
         """On fresh episodes, so that stopping at a lucky evaluation does not flatter the result."""
         if self._pool is None and self._training:
             self._training.retire()
-        return self._evaluate(trainer, log, stop, closing=True)
+        return self._evaluate(current, log, stop, closing=True)
 
     def reached(self, goal: float | None) -> bool:
         return goal is not None and self._latest_mean is not None and self._latest_mean >= goal
 
-    def _evaluate(self, trainer: Trainer, log: MetricsLog, stop: Stop, closing: bool) -> dict[str, Any]:
-        policy, found = self._policy, {}
-        policy.network.load_state_dict(trainer.network.state_dict())
-        policy.wrapper_states = trainer.wrapper_states()
+    def _evaluate(self, current: CurrentPolicy, log: MetricsLog, stop: Stop, closing: bool) -> dict[str, Any]:
+        policy, saved, found = self._policy, current.pack(), {}
+        policy.network.load_state_dict(saved["weights"])
+        policy.wrapper_states = saved["wrappers"]
         if self._estimator:
             with isolated(self._config.seed), naming_own_classes():
                 found = self._estimator(policy.agent, policy.network)
-            self._display.say(f"Estimate at step {trainer.step:,}: {estimate.told(found)}")
-        return found | (self._play(trainer, log, stop, closing) if self._config.eval.episodes else {})
+            self._display.say(f"Estimate at step {current.trainer.step:,}: {estimate.told(found)}")
+        return found | (self._play(current, log, stop, closing) if self._config.eval.episodes else {})
 
-    def _play(self, trainer: Trainer, log: MetricsLog, stop: Stop, closing: bool) -> dict[str, Any]:
-        config, step, policy = self._config, trainer.step, self._policy
+    def _play(self, current: CurrentPolicy, log: MetricsLog, stop: Stop, closing: bool) -> dict[str, Any]:
+        config, step, policy = self._config, current.trainer.step, self._policy
         title = "Closing evaluation" if closing else "Evaluation"
         seed = derive_seed(config.seed, title, step)
         with isolated(seed), _kept_or_opened(self._pool, partial(_open, config)) as pool:
@@ -108,7 +108,7 @@ class Evaluator:
         metrics = result.metrics()
         mean = metrics["return_mean"]
         if self.best_mean is None or mean >= self.best_mean:
-            self.best_mean, self._best = mean, pack_policy(trainer)
+            self.best_mean, self._best = mean, current.pack()
             archive.write(self._best_file, self._best)
         notes = [f"{title} at step {step:,}: return {mean:,.2f} +/- {metrics['return_std']:,.2f}"]
         if "raw_return_mean" in metrics:

@@ -25,7 +25,6 @@ from dqn_runner.envs.timesteps import Slot, TimeSteps
 from dqn_runner.errors import InputError
 from dqn_runner.evaluation.batches import State, advanced, encoded, kept
 from dqn_runner.learning.device import pick_device
-from dqn_runner.learning.loop import Trainer
 from dqn_runner.learning.methods import make_agent
 from dqn_runner.learning.schedules import epsilon_schedule
 from dqn_runner.learning.values import greedy, mask_of
@@ -148,17 +147,6 @@ def restore_policy(config: Config, saved: Mapping[str, Any], device: torch.devic
     load_weights(policy.network, saved, source)
     policy.step, policy.wrapper_states = saved["step"], saved.get("wrappers", {})
     return policy
-
-
-def pack_policy(trainer: Trainer) -> dict[str, Any]:
-    """What a policy file holds."""
-    weights = {name: tensor.cpu().clone() for name, tensor in trainer.network.state_dict().items()}
-    return {
-        "step": trainer.step,
-        "spec": trainer.spec.to_dict(),
-        "weights": weights,
-        "wrappers": trainer.wrapper_states(),
-    }
 
 
 def read_policy(run: str | Path, best: bool, notify: Callable[[str], None]) -> tuple[Config, dict[str, Any]]:

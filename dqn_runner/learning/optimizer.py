@@ -112,4 +112,4 @@ class Optimizer:
         if self.max_norm == "auto" and "clip" in state:
             self.clip.copy_(state["clip"])[0].clamp_(min=FIRST_CLIP)
         for name, slot in self.slots.items():
-            slot[: len(state[name])] = torch.as_tensor(state[name])  # version 1 had none for an agent's own modules
+            slot[: len(state[name])].copy_(torch.as_tensor(state[name]))  # version 1 had none for an agent's modules

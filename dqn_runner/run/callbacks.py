@@ -13,8 +13,8 @@ from dqn_runner.base.callback import Callback
 from dqn_runner.config.schema import Config
 from dqn_runner.config.secrets import revealed
 from dqn_runner.errors import InputError, RunError, RunnerError, brief, caution, did_you_mean
-from dqn_runner.evaluation.policy import Policy, pack_policy, restore_policy
-from dqn_runner.learning.loop import Trainer
+from dqn_runner.evaluation.current import CurrentPolicy
+from dqn_runner.evaluation.policy import Policy, restore_policy
 from dqn_runner.storage.metrics import MetricsLog, check_own_name
 from dqn_runner.system.plain import plain_copy
 from dqn_runner.system.seeding import derive_seed, isolated
@@ -30,18 +30,16 @@ class CallbackFailed(RunError):
 class RunHandle:
     """The `Run` that callbacks get."""
 
-    def __init__(self, config: Config, folder: Path, trainer: Trainer, log: MetricsLog) -> None:
-        self.config, self.folder, self._trainer, self._log = config, folder, trainer, log
+    def __init__(self, config: Config, folder: Path, current: CurrentPolicy, log: MetricsLog) -> None:
+        self.config, self.folder, self._current, self._log = config, folder, current, log
         self.stopped = self.pruned = False
 
     @property
     def step(self) -> int:
-        return self._trainer.step
+        return self._current.trainer.step
 
     def policy(self) -> Policy:
-        trainer = self._trainer
-        saved = pack_policy(trainer)
-        return restore_policy(self.config, saved, torch.device("cpu"), "this run")
+        return restore_policy(self.config, self._current.pack(), torch.device("cpu"), "this run")
 
     def log(self, values: Mapping[str, float]) -> None:
         numbers = {}

@@ -12,8 +12,8 @@ from dqn_runner.config.keys import flatten, within
 from dqn_runner.config.schema import Config
 from dqn_runner.config.secrets import for_others
 from dqn_runner.errors import Interrupted, RunError
+from dqn_runner.evaluation.current import CurrentPolicy
 from dqn_runner.evaluation.periodic import Evaluator
-from dqn_runner.evaluation.policy import pack_policy
 from dqn_runner.learning.loop import Finished, Trainer
 from dqn_runner.learning.mistakes import OwnClassFailed
 from dqn_runner.learning.schedules import crossed
@@ -60,6 +60,7 @@ class Supervisor:
         self._returns: deque[float] = deque(state.get("returns", ()), RECENT)
         self._successes: deque[float] = deque(state.get("successes", ()), RECENT)
         self._told_of_raw: bool = state.get("told_of_raw", False)
+        self._policy = CurrentPolicy(trainer, config.eval.average, state.get("average"))
         self._closing: dict[str, Any] = {}
         self._saved_step = trainer.step if loaded else -1
         self.has_saved = False  # since it was started or resumed
@@ -73,7 +74,7 @@ class Supervisor:
             display.say(f"What the run had saved after step {trainer.step:,} is set apart in {apart}")
         evaluator.restore(state.get("evaluator"), self._checkpoints.best)
         self.log = MetricsLog(folder, trainer.step, state.get("logs", {}))
-        self._handle = RunHandle(config, folder.path, trainer, self.log)
+        self._handle = RunHandle(config, folder.path, self._policy, self.log)
         self._handle.stopped = state.get("stopped_short_of") == config.total_steps  # a new budget lifts a stop
         self._ended = False
         self._timed = trainer.step, self._seconds
@@ -104,7 +105,7 @@ class Supervisor:
             raise
         self._checkpoint(stop)  # before the closing evaluation, which is no part of an extended run
         if self.evaluator.is_active and not self.pruned:
-            self._closing = self.evaluator.closing(trainer, self.log, stop)
+            self._closing = self.evaluator.closing(self._policy, self.log, stop)
             if "eval_raw_return_mean" in self._closing and not self._told_of_raw:
                 self._tell_of_raw()
             final = {**self._closing, "best_eval_return_mean": self.evaluator.best_mean}
@@ -139,11 +140,12 @@ class Supervisor:
                 raise Interrupted(stop.signal)
             before, updates, started = trainer.step, trainer.updates, time.monotonic()
             due = [before - before % every + every for every, _ in self._tasks.values() if every]
-            until = min(config.total_steps, before + 1 + int(rate * SLICE_SECONDS), *due)
+            until = min(config.total_steps, before + 1 + int(rate * SLICE_SECONDS), *due, self._policy.due)
             # Where slices fall depends on the clock, and what a callback sees of the run must not.
             self._record(trainer.advance(until, stop, each_episode=self._callbacks.read_metrics))
             if trainer.updates > updates and not all_finite(trainer.network):
                 raise self._diverged("The weights")
+            self._policy.follow()
             elapsed = max(time.monotonic() - started, 1e-6)
             self._seconds += elapsed
             rate = min((trainer.step - before) / elapsed, 1.5 * rate + 1000)
@@ -215,13 +217,12 @@ class Supervisor:
         )
 
     def _evaluate(self, stop: Stop) -> None:
-        self._write(self.trainer.step, self.evaluator.periodic(self.trainer, self.log, stop))
+        self._write(self.trainer.step, self.evaluator.periodic(self._policy, self.log, stop))
 
     def _snapshot(self, stop: Stop) -> None:
-        trainer = self.trainer
-        path = self._checkpoints.snapshot(trainer.step)
+        path = self._checkpoints.snapshot(self.trainer.step)
         path.parent.mkdir(exist_ok=True)
-        archive.write(path, pack_policy(trainer))
+        archive.write(path, self._policy.pack())
 
     def _checkpoint(self, stop: Stop) -> None:
         trainer, checkpoints, started = self.trainer, self._checkpoints, time.monotonic()
@@ -238,12 +239,13 @@ class Supervisor:
                 "returns": list(self._returns),
                 "successes": list(self._successes),
                 "evaluator": self.evaluator.state_dict(),
+                "average": self._policy.state_dict(),
                 "logs": self.log.sync(),
                 "callbacks": callbacks,
                 "told_of_raw": self._told_of_raw,
                 "stopped_short_of": self.config.total_steps if self._handle.stopped else None,
             }
-            policy = pack_policy(trainer)
+            policy = self._policy.pack()
             whole = {"trainee": state, "run": run, "threads": self._facts["threads"], "config": self.config.to_dict()}
             checkpoints.save(trainer.step, whole, policy, segments)
         except BaseException:

@@ -77,6 +77,7 @@ def assert_graphed(folder):
         *WHOLE_BATCHES,
         *PADDED,
         "network._target_=own_classes.Regularised +network.width=6 overlap=true",
+        "eval.average=1 total_steps=200",
         f"{SCREENS} buffer=recurrent amp=true",
         f"{GOALS} buffer=prioritized compile=true amp=true",
     ],
