@@ -1,6 +1,6 @@
 """Logs of small MDPs with exact values. Do the defaults improve on the logging policy, and can the estimate be trusted?
 
-    python -m benchmarks.logged [--first SEED] [--draws N] [--jobs N] [--sepsis] [OVERRIDE ...]
+    python -m benchmarks.logged [--first SEED] [--draws N] [--episodes N] [--jobs N] [--sepsis] [OVERRIDE ...]
 
 `--sepsis` draws 20,000 of the clinicians' episodes from ICU-Sepsis (Choudhary et al., 2024) in their place.
 """
@@ -116,8 +116,8 @@ def sepsis() -> Task:
     return Task(*parts, 1.0, 20_000, 10**6, end_pay=pay / ends.clip(min=1e-12))
 
 
-def outcome(draw: int, overrides: tuple[str, ...] = (), icu: bool = False) -> dict[str, Any]:
-    task = sepsis() if icu else drawn(draw)
+def outcome(draw: int, overrides: tuple[str, ...] = (), icu: bool = False, episodes: int = 2000) -> dict[str, Any]:
+    task = sepsis() if icu else drawn(draw, episodes)
     with tempfile.TemporaryDirectory() as folder:
         task.write(table := Path(folder, "log.csv"), np.random.default_rng(draw))
         typed = [f"data.path={table}", f"agent.gamma={task.gamma}", f"seed={draw}", "eval.every=0", *overrides]
@@ -132,12 +132,13 @@ def main() -> None:
     parser.add_argument("overrides", nargs="*")
     parser.add_argument("--first", type=int, default=1000)
     parser.add_argument("--draws", type=int, default=100)
+    parser.add_argument("--episodes", type=int, default=10_000)
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--sepsis", action="store_true")
     arguments = parser.parse_args()
     draws, runs = range(arguments.first, arguments.first + arguments.draws), []
     with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("spawn")) as pool:
-        each = partial(outcome, overrides=arguments.overrides, icu=arguments.sepsis)
+        each = partial(outcome, overrides=arguments.overrides, icu=arguments.sepsis, episodes=arguments.episodes)
         for draw, run in zip(draws, pool.map(each, draws), strict=True):
             runs.append(run)
             shown = (

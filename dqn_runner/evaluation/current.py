@@ -13,7 +13,7 @@ SAMPLES, SHORTEST = 8, 64  # in the span of the average; steps between two
 class CurrentPolicy:
     """The trainer's network or, with `eval.average`, a running mean of its parameters over that share of the steps.
 
-    Each update shakes the weights, enough to flip a close choice. Their mean keeps what was learned, without the shaking.
+    Each update shakes the weights, enough to flip a close choice. Their mean is steadier.
     """
 
     def __init__(self, trainer: Trainer, share: float, state: Mapping[str, Any] | None) -> None:
@@ -35,9 +35,8 @@ class CurrentPolicy:
     def _blended(self) -> dict[str, torch.Tensor]:
         step, parameters = self.trainer.step, self.trainer.network.named_parameters(remove_duplicate=False)
         weight = min(1, (step - self._taken) / (self._share * step))
-        return {
-            name: self._mean.get(name, new.data).lerp(new.data, weight) for name, new in parameters if new.requires_grad
-        }
+        trained = {name: parameter.data for name, parameter in parameters if parameter.requires_grad}
+        return {name: self._mean.get(name, new).lerp(new, weight) for name, new in trained.items()}
 
     def pack(self) -> dict[str, Any]:
         """What a policy file holds."""
