@@ -22,14 +22,17 @@ class BCQ(DQN):
     config: Settings
     capturable = dueling = True
     adjustable_keys = ("threshold", "beta")
-    loss_degrees = (2, 0)
+
+    @property
+    def loss_degrees(self) -> tuple[int, ...]:  # type: ignore[override]
+        return () if self.config.squash else (2, 0)
 
     def head_shape(self, num_actions: int) -> tuple[int, int]:
         return num_actions, 2
 
     def q_values(self, outputs: Tensor) -> Tensor:
         """The other actions rank below these, the rarest last, in case a mask leaves no other."""
-        q, logits = outputs.unbind(dim=-1)
+        q, logits = super().q_values(outputs), outputs[..., 1]
         shortfall = logits.amax(dim=1, keepdim=True) + log(self.config.threshold) - logits
         return q.where(
             shortfall <= 0, q.amin(dim=1, keepdim=True) - (1 + shortfall) * q.abs().amax(dim=1, keepdim=True)

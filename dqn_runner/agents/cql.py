@@ -26,7 +26,7 @@ class CQL(DQN):
     def loss(self, batch: Transitions) -> Loss:
         """L = L_TD + α·s²·(ln Σ_b exp(Q_b/s) − Q_a/s). The paper has s = 1, which ties α to the rewards' units."""
         losses, errors, *_ = super().loss(batch)
-        scale, q = error_scale(self.config.scale, errors), self.q_values(batch.outputs)
+        scale, q = error_scale(self.config.scale, errors), self.squashed(self.q_values(batch.outputs))
         lead = (q - q.gather(1, batch.actions[:, None])) / scale
         return losses + self.config.alpha * scale**2 * masked(lead, batch.mask).logsumexp(dim=1), errors
 

@@ -37,7 +37,8 @@ class DQfD(DQN):
     def loss(self, batch: Transitions) -> Loss:
         """L = 2·L_TD + s·(max_b [Q_b + s·margin·(b ≠ a)] − Q_a), the last on demonstrations. The paper has s = 1."""
         losses, errors, *_ = super().loss(batch)
-        scale, q, shown = error_scale(self.config.scale, errors), self.q_values(batch.outputs), batch.actions[:, None]
+        scale, q = error_scale(self.config.scale, errors), self.squashed(self.q_values(batch.outputs))
+        shown = batch.actions[:, None]
         lead = (q - q.gather(1, shown) + scale * self.config.margin).scatter(1, shown, 0.0)
         demos = scale * batch.extras["is_demo"]
         return 2 * losses + demos * masked(lead, batch.mask).amax(dim=1), errors.abs() + self.config.demo_bonus * demos

@@ -73,9 +73,8 @@ def nearest_key(key: str, known: Iterable[str]) -> str:
     """Like `did_you_mean`, but a right name in the wrong section (`agent.lr`), or another tool's, is nearest."""
     known = list(known)
     name = key.rpartition(".")[2]
-    namesakes = sorted(
-        (other for other in known if other.rpartition(".")[2] == name or other == _ELSEWHERE.get(name)), key=len
-    )
+    namesakes = [other for other in known if other.rpartition(".")[2] == name or other == _ELSEWHERE.get(name)]
+    namesakes.sort(key=lambda other: (other.count("."), other.startswith("bonus.")))  # the likeliest first
     if namesakes:
         return f" Did you mean {' or '.join(namesakes[:3])}?"
     return did_you_mean(key, known)

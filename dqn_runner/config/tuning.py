@@ -61,6 +61,7 @@ def _default(text: str) -> Any:
 
 
 def _resolver(default: Any, key: str | None = None, *, _node_: Node, _root_: DictConfig) -> Any:
+    default = OmegaConf.create(default) if isinstance(default, list) else default  # --resolve takes no plain list
     return _lookup(_layers(_root_), key or _node_._get_full_key(None), default)
 
 

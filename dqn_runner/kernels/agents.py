@@ -123,7 +123,7 @@ class _CQL(_DQN):
         self.kernel, self._scale = losses.conservative, 0.0 if agent.config.scale == "auto" else agent.config.scale
 
     def arguments(self, steps: Steps) -> tuple[Any, ...]:
-        return self.targets(steps), self._flags[0], steps.mask, self.config.alpha, self._scale
+        return self.targets(steps), *self._flags, steps.mask, self.config.alpha, self._scale
 
 
 class _Munchausen(_DQN):

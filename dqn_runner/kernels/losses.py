@@ -124,12 +124,13 @@ def conservative(
     weights: np.ndarray,
     targets: np.ndarray,
     huber: bool,
+    squash: bool,
     mask: np.ndarray,
     alpha: float,
     scale: float,
 ) -> Result:
     """`CQL.loss`. A scale of 0 is `auto`."""
-    loss, value = regression(errors, delta, outputs, actions, weights, targets, huber, np.bool_(False))
+    loss, value = regression(errors, delta, outputs, actions, weights, targets, huber, squash)
     (batch, count), q = outputs.shape[:2], outputs[:, :, 0]
     scale = scale or max(np.abs(errors).mean(), 1e-18)
     for b in range(batch):
@@ -140,7 +141,8 @@ def conservative(
         loss += share * (top - q[b, actions[b]] + scale * np.log(mass))
         for a in range(count):
             if len(mask) == 0 or mask[b, 0, a]:
-                delta[b, a, 0] += share * (np.exp(max((q[b, a] - top) / scale, -60)) / mass - (a == actions[b]))
+                delta[b, a, 0] += share * np.exp(max((q[b, a] - top) / scale, -60)) / mass
+        delta[b, actions[b], 0] -= share
     return loss, value
 
 

@@ -117,6 +117,9 @@ def _check_own_parts(config: Config, agent: Agent, name: str) -> None:
         raise InputError(f"{name} has no replay, so buffer.sampler has nothing to draw from. Leave it out.")
     if agent.samples_actions and config.exploration.target:
         raise InputError(f"{name} explores by sampling its policy, so exploration._target_ cannot apply. Leave it out.")
+    anneal = config.agent.anneal
+    if anneal.updates and anneal.n_step != config.buffer.n_step and defined_in(agent, "rollout_returns") is not Agent:
+        raise InputError(f"{name} sums its own returns, so agent.anneal.n_step must equal buffer.n_step.")
     if agent.pretraining() and config.distributed.name != "none":
         raise InputError(f"{name} pretrains before its first step, which Ray's workers cannot. Set agent.pretrain=0.")
     if config.bonus.name != "none" and agent.uses_rollouts:

@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any, NoReturn
+from unicodedata import normalize
 
 import numpy as np
 
@@ -105,7 +106,17 @@ class Table:
         if used.sum() > most:
             raise InputError(f"{self.path}: '{name}' has {used.sum():,} values, and the limit is {most:,}. {advice}")
         values = execute("SELECT enum_range(NULL::label)").fetchone()[0]
-        return [values[i] for i in np.flatnonzero(used)], (used.cumsum(dtype=np.int32) - 1)[codes]
+        labels, codes = [values[i] for i in np.flatnonzero(used)], (used.cumsum(dtype=np.int32) - 1)[codes]
+        self._check_spelling(name, labels, codes)
+        return labels, codes
+
+    def _check_spelling(self, name: str, labels: list[str], codes: np.ndarray) -> None:
+        """One value in two spellings would count as two. Short ones, such as the grades a and A, may really be two."""
+        seen: dict[str, str] = {}
+        for code in np.argsort(-np.bincount(codes), kind="stable"):
+            plain = normalize("NFKC", label := labels[code])
+            if (usual := seen.setdefault(plain.casefold() if len(plain) > 2 else plain, label)) != label:
+                self.require(name, codes != code, f"Other rows have {usual!a}. Spell them alike, or further apart.")
 
     def hashes(self, name: str) -> np.ndarray:
         self.require(name, self._each(f"{self._text(name)} <> ''"), "Give every row one.")

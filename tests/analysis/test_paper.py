@@ -62,7 +62,7 @@ def test_the_curves_by_step_and_by_time(write_run, report, tmp_path):
     _, *points = csv.reader((tmp_path / "out/curves.csv").read_text().splitlines())
     assert points[0][:3] == ["CartPole-v1", "'=A1", "eval_return_mean"]
     assert np.array([row[3:] for row in points], float) == pytest.approx(
-        np.array([[500, 3, 2, 1, 2], [1000, 20, 8, 3, 2]])
+        np.array([[500, 3, 2, 1, 2, 2], [1000, 20, 8, 3, 2, 8]])
     )
     for name in ("curves", "curves_time", "scores"):
         assert b"/MediaBox [ 0 0 234 " in (tmp_path / f"out/{name}.pdf").read_bytes()  # 3.25 inches

@@ -136,7 +136,7 @@ def test_composing(shown, files, typed, expected):
         ({}, "note=first", "typed with a +"),
         ({}, "+total_step=5", "Did you mean total_steps?"),
         ({}, "+lr=5", "Did you mean optimizer.lr"),
-        ({}, "+agnet.gamma=1", "Did you mean agent.gamma?"),
+        ({}, "+agnet.gamma=1", "Did you mean agent.gamma"),
         ({"config": "width: 64"}, "", "There is no key width"),
         ({"config": "seed: ???\n+x: 1"}, "", "There is no key +x"),
         ({"config": "defaults: [db: '???']", "db/mysql": "port: 1"}, "", "You must specify 'db'"),

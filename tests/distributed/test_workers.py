@@ -37,7 +37,7 @@ class LocalWorkers:
     def start(self, saved, replay_folder):
         first = {name: tensor.numpy() for name, tensor in self.network.state_dict().items()}
         for index in range(len(self.workers)):
-            self.call(index, "build", self.config, first, len(self.workers))
+            self.call(index, "build", self.config, first, None, len(self.workers))
             self.call(index, "start", saved and saved[index], replay_folder)
         return []
 

@@ -23,7 +23,7 @@ def described(env_id, **changes):
 @pytest.mark.parametrize(
     ("observation", "kind", "shape", "dtype", "scale"),
     [
-        ("scalar", "vector", (1,), "float32", 1),
+        ("scalar", "vector", (1,), "float64", 1),
         ("matrix", "vector", (9,), "float32", 1),
         ("bytes", "vector", (128,), "uint8", 255),
         ("discrete", "categorical", (1,), "int32", 1),

@@ -77,7 +77,7 @@ def test_eval_video_changes_no_number_and_is_in_tensorboard_and_in_files(saved_r
 def test_the_clip_of_an_endless_episode_is_bounded(saved_run, monkeypatch, limit, value, length):
     monkeypatch.setattr(clips, limit, value)
     policy = load_policy(saved_run(*PAINTER, "env.kwargs.length=-1", "eval.max_steps=20"))
-    gif, _, _ = clips.Clips(policy.config).film(policy, 0, None)
+    gif, _, _ = clips.Clips(policy.config).film(policy, 0, None, None)
     assert len(frames(io.BytesIO(gif))) == length
 
 

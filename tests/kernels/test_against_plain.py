@@ -114,7 +114,7 @@ def assert_paths_agree(config, spec, batch):
 
 AGENTS = [
     *("agent=dqn", "agent.squash=true", "agent=c51", "agent=c51 agent.atoms=2", "agent=qr agent.kappa=0.3"),
-    *("agent=cql", "agent=cql agent.scale=0.7 agent.loss=huber"),
+    *("agent=cql", "agent=cql agent.squash=true", "agent=cql agent.scale=0.7 agent.loss=huber"),
     *("agent=qr agent.quantiles=5", "agent=munchausen agent.temperature=0.2", "agent=munchausen agent.squash=true"),
     "agent=pqn",
 ]

@@ -102,7 +102,7 @@ def test_each_env_of_a_ladder_keeps_its_own_epsilon(build):
     trainer = build("exploration=ladder num_envs=8")
     actor, expected = trainer.collector.actor, 0.4 ** np.arange(1, 9)
     assert actor.explorer.epsilon(0) == pytest.approx(expected)
-    assert actor.epsilon(10**9)[-1] == pytest.approx(0.00065536)
+    assert actor.explorer.epsilon(10**9)[-1] == pytest.approx(0.00065536)
     counts = np.zeros(8)
     for _ in range(5000):
         actor.act(trainer.pool.obs, 0)

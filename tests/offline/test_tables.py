@@ -153,3 +153,10 @@ def test_a_policy_takes_a_row_and_answers_in_the_tables_words(tmp_path, learn, c
     for row, message in (({"zip": 303}, "never seen"), ({}, "lacks zip")):
         with pytest.raises(InputError, match=message):
             policy.act(row)
+
+
+@pytest.mark.parametrize("other", ["Caf\u00e9", "cafe\u0301"])
+def test_one_label_in_two_spellings_is_refused(tmp_path, learn, other):
+    (tmp_path / "log.csv").write_text(f"x,action,reward\na,caf\u00e9,1\nA,caf\u00e9,1\na,{other},1\na,tea,0\n")
+    with pytest.raises(InputError, match=r"line 4: 'action' is .* Spell them alike"):
+        learn(tmp_path / "log.csv")
