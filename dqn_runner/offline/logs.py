@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from dqn_runner.envs.spec import Frame, Observations, Spec
+from dqn_runner.errors import InputError
 from dqn_runner.replay.windows import LAST, NO_BOOTSTRAP, stack_rows
 
 
@@ -82,6 +83,11 @@ class Logs:
         went_on -= np.bincount(lengths[ended] - 1, minlength=size)
         share = missing / (missing + went_on).clip(min=1)
         ends = self.ends[ended & (mixed(self.keys, 1) / 2.0**64 < share[lengths - 1])]
+        if len(ends) >= max(10, 0.9 * ended.sum()):
+            raise InputError(
+                "Episodes end only at steps where nearly all the others are cut off, so nothing shows what would have "
+                "followed there. If those ended too, mark their last rows as terminated."
+            )
         flags, kept = self.flags.copy(), np.ones(len(self.flags), bool)
         flags[ends - 1], kept[ends] = LAST, False
         return replace(self, flags=flags)._rows(kept)

@@ -160,3 +160,9 @@ def test_one_label_in_two_spellings_is_refused(tmp_path, learn, other):
     (tmp_path / "log.csv").write_text(f"x,action,reward\na,caf\u00e9,1\nA,caf\u00e9,1\na,{other},1\na,tea,0\n")
     with pytest.raises(InputError, match=r"line 4: 'action' is .* Spell them alike"):
         learn(tmp_path / "log.csv")
+
+
+def test_ends_that_would_all_be_given_up_are_refused(tmp_path):
+    rows = "".join(f"{e},1,{t % 2},{(won := int(t == 2 and e % 2))},{won}\n" for e in range(40) for t in range(3))
+    with pytest.raises(InputError, match="mark their last rows as terminated"):
+        read(tmp_path, "episode,size,action,reward,terminated\n" + rows)
