@@ -123,6 +123,8 @@ class PretendedGPU(TorchFunctionMode):
         self.calls += on_device
         if name == "__get__":
             attribute = getattr(function.__self__, "__name__", "")
+            if on_device and attribute == "grad":  # autograd makes it out of this mode's sight
+                return placed(function(*args))
             return ANSWERS[attribute] if on_device and attribute in ANSWERS else function(*args)
         if name == "pin_memory" or kwargs.pop("pin_memory", False):
             if self.capturing:

@@ -16,7 +16,8 @@ from dqn_runner.run.configure import compose, typing_warnings
     ("group", "option"), [(group, option) for group in GROUPS for option in builtin.options(group)]
 )
 def test_every_option_composes_and_survives_its_config_file(group, option):
-    config = compose([f"{group}={option}", "env.id=Any-v0"])
+    needs = {"bc": ["data.path=log.csv"], "dqfd": ["buffer.preload=demos"]}.get(option, [])
+    config = compose([f"{group}={option}", "env.id=Any-v0", *needs])
     assert validate(yaml.safe_load(yaml.safe_dump(config.to_dict()))) == config
 
 
@@ -79,7 +80,7 @@ def test_buffer_options_combine():
         ("agent.gama=0.9", "Did you mean agent.gamma?"),
         ("+agent.gama=0.9", "Did you mean agent.gamma?"),
         ("network.duelling=true", "Did you mean network.dueling?"),
-        ("agnet.gamma=0.9", "Did you mean agent.gamma?"),
+        ("agnet.gamma=0.9", "Did you mean agent.gamma"),
         ("lr=0.1", "Did you mean optimizer.lr"),
         ("bufer=prioritized", "Did you mean buffer?"),
         ("buffer=prioritised", "Did you mean prioritized?"),

@@ -110,7 +110,7 @@ def test_each_space_trains_and_its_encoder_is_printed(tmp_path, capsys, env, pri
         ("agent=pqn buffer=prioritized", "has no replay"),
         ("agent=pqn num_envs=1 buffer.n_step=2 agent.minibatches=3", "cannot cut a rollout of 2 steps"),
         ("agent=munchausen agent.clip=1", "agent.clip cannot take 1"),
-        ("agent.temperature=1", "only exists with agent=munchausen"),
+        ("agent.temperature=1", "only exists with agent=btr or agent=munchausen"),
         ("buffer=her", "needs goals"),
         ("buffer=learned_her env.id=dqn_runner/BitFlip-v0", "Use an env with a mission"),
         ("buffer=[her,learned_her]", "Choose one"),

@@ -141,9 +141,9 @@ def test_a_recurrent_batch_has_inputs_and_the_targets_values_but_no_networks(bui
 
 @pytest.mark.parametrize(("options", "passes"), [("", 3), ("agent.double=false", 2), ("agent=munchausen", 3)])
 def test_a_loss_pays_only_for_what_it_reads(build, monkeypatch, options, passes):
-    trainer, calls, forward = build(options, "compile=false"), [], Network.forward
+    trainer, calls, forward = build(options, "compile=false"), [], Network._finish
     advance(trainer, 20)
-    monkeypatch.setattr(Network, "forward", lambda *arguments: calls.append(1) or forward(*arguments))
+    monkeypatch.setattr(Network, "_finish", lambda *arguments: calls.append(1) or forward(*arguments))
     trainer.learner.learn(20, 24)
     assert len(calls) == passes
 

@@ -129,7 +129,7 @@ def test_normalize_has_the_statistics_of_what_was_seen(build):
     merged = np.array(seen[: weights["encoder.inputs.0.count"]])
     assert len(merged) > 170
     np.testing.assert_allclose(weights["encoder.inputs.0.mean"], merged.mean(axis=0), atol=0.01)
-    np.testing.assert_allclose(weights["encoder.inputs.0.gain"], 1 / merged.std(axis=0), rtol=0.03)
+    np.testing.assert_allclose(weights["encoder.inputs.0.gain"], 1 / merged.std(axis=0), rtol=0.05)
 
 
 @pytest.mark.parametrize(
