@@ -7,7 +7,7 @@ import pytest
 import torch
 from step_tools import arrays
 
-from dqn_runner import train
+from dqn_runner import load_policy, train
 from dqn_runner.build import build_loop, build_pool
 from dqn_runner.envs.make import make_env
 from dqn_runner.envs.pool import EnvPool
@@ -265,6 +265,8 @@ def test_a_minari_dataset_by_id_and_by_folder(tmp_path, monkeypatch):
         assert np.array_equal(replay.store.frames["action_mask"].take(np.arange(8)), masks)
     with pytest.raises(InputError, match="episode 0: 'actions' has 2"):
         loaded("mine/taxi-v0")
+    train(["env=logs", "data.path=mine/taxi-v0", "total_steps=5", f"run_dir={tmp_path / 'run'}"], quiet=True)
+    assert load_policy(tmp_path / "run").q_values(3).shape == (6,)
 
     metadata = tmp_path / "mine/taxi-v0/data/metadata.json"
     metadata.write_text(json.dumps({k: v for k, v in json.loads(metadata.read_text()).items() if k != "action_space"}))

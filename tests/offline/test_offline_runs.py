@@ -13,11 +13,14 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
+import yaml
 from run_tools import advance, assert_resumes_exactly, assert_same_run, compose, resume, run, summary
 
 from benchmarks.logged import drawn
 from dqn_runner import load_policy, train
 from dqn_runner.cli.evaluate import main as dqn_eval
+from dqn_runner.cli.report import main as dqn_report
+from dqn_runner.cli.run import main as dqn_run
 from dqn_runner.errors import InputError, Interrupted
 from dqn_runner.extend import BC, BCQ, CQL, Callback, DQfD, Transitions
 from dqn_runner.learning.methods import make_agent
@@ -193,3 +196,17 @@ def test_the_docs_go_from_a_csv_file_to_an_exported_policy(tmp_path):
 def test_a_python_config_may_name_the_data(tmp_path, table):
     typed = {"env": "logs", "data": {"path": str(table), "holdout": 0}, "total_steps": 5, "run_dir": str(tmp_path)}
     assert "No step is held out" in train(typed, quiet=True)["estimate_note"]
+
+
+@pytest.mark.slow
+def test_a_search_ranks_by_the_estimate(tmp_path, capsys):
+    rng = np.random.default_rng(0)
+    rows = "".join(f"1,{action},{action}\n" for action in (rng.random(1000) < 0.3).astype(int))
+    (tmp_path / "log.csv").write_text("x,action,reward\n" + rows)
+    search = "-m hydra/sweeper=optuna hydra.sweeper.n_trials=4 env=logs agent.alpha=0,1000 total_steps=300"
+    assert dqn_run([*search.split(), f"data.path={tmp_path / 'log.csv'}", f"hydra.sweep.dir={tmp_path / 's'}"]) == 0
+    capsys.readouterr()
+    assert not dqn_report([str(tmp_path / "s"), "--json"])
+    found = json.loads(capsys.readouterr().out)
+    assert [row["iqm"] for row in found] == pytest.approx([1, 0], abs=0.01)
+    assert yaml.safe_load((tmp_path / "s/best.yaml").read_text())["agent"]["alpha"] == 0
