@@ -248,7 +248,7 @@ TABLES = [
         "traces",
         "Learning from traces",
         "The traces are 30 episodes of the best policy of MountainCar's seed 0 above, at epsilon 0.05. "
-        "A run stops at the first evaluation of -130 or better.",
+        "A run stops at the first evaluation of -130 or better. DQfD makes 5,000 updates before its first step.",
         [
             Row(f"traces-{name}", f"env=mountaincar eval.every=2500 stop_at_return=-130 {extra}", 3, "MountainCar")
             for name, extra in (
