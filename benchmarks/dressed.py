@@ -7,6 +7,7 @@ A draw passes if its final policy takes the best action in every state that the 
 
 import argparse
 import multiprocessing
+import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -141,7 +142,7 @@ def mistakes(draw: int, overrides: tuple[str, ...] = ()) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("overrides", nargs="*")
-    parser.add_argument("--first", type=int, default=4000)
+    parser.add_argument("--first", type=int, default=5000)
     parser.add_argument("--draws", type=int, default=100)
     parser.add_argument("--jobs", type=int, default=2)
     arguments = parser.parse_args()
@@ -149,6 +150,7 @@ def main() -> None:
     with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("spawn")) as pool:
         for draw, wrong in zip(draws, pool.map(partial(mistakes, overrides=arguments.overrides), draws), strict=True):
             passed += not wrong
+            print(f"{passed} of {draw + 1 - draws.start}", end="\r", file=sys.stderr)
             if wrong:
                 env = Dressed(draw)
                 print(f"Draw {draw} ({env.kind}; {', '.join(env.dress)})", *wrong, sep="\n  ", flush=True)

@@ -13,6 +13,7 @@ from dqn_runner.replay.batch import Batch
 GAP = 10  # sizes this many times apart are of different kinds
 KEPT, KEEP_EVERY, LOOK_EVERY = 1024, 16, 256  # returns, from one batch in so many; batches between looks at them
 EARLY = 2048  # batches. A new scale undoes what was learned, so after these a minority of small rewards brings none
+COMMON = 0.2  # of the steps
 LIMITS = 1e-12, 1e12  # squares must fit float32
 LONGEST = 10_000  # the horizon that an undiscounted return is taken to have
 
@@ -90,12 +91,19 @@ class Units:
         """
         (returns, discounts), (steps, paid, ends, _) = self._kept, self._counts
         centre = float(np.quantile(fixed_points(returns, discounts), 0.5, method="lower"))
-        rest = abs(returns - centre * (1 - discounts))
+        whole, rest = self._sizes(returns), self._sizes(returns - centre * (1 - discounts))
         rest = rest[rest > 3e-7 * abs(centre)]  # above float32's rounding
         steady = paid == steps and not steps / 1000 < ends < steps and len(rest) and not self._zero_sum
-        if steady and GAP * np.median(smallest_kind(rest)) <= np.median(smallest_kind(abs(returns))):
+        dwarfs = 1 if self.centre else GAP  # a centre that came and went would undo what was learned each time
+        if steady and dwarfs * np.median(smallest_kind(rest)) <= np.median(smallest_kind(whole)):
             return centre, rest
-        return 0.0, abs(returns)
+        return 0.0, whole
+
+    def _sizes(self, returns: np.ndarray) -> np.ndarray:
+        """Without those that a common gain dwarfs. Values are sums of such gains, and must stay off the upper tail."""
+        (steps, paid, *_), gains = self._counts, np.sort(returns[self._kept[1] > 0])[::-1]
+        common = gains[int(COMMON * len(returns) * steps / paid) :][:1].max(initial=0)
+        return abs(returns[abs(returns) >= common / GAP])
 
     def _note_outsized(self, returns: np.ndarray) -> bool:
         before, lowest, highest = (self.outsized, self._high, self._reach), float(returns.min()), float(returns.max())

@@ -106,3 +106,14 @@ def test_a_late_kind_of_tiny_rewards_resets_the_scale_only_if_it_is_the_usual_on
         if units.observe(Batch({}, None, returns, np.full(64, 0.97), None)):
             units.apply()
     assert (units.unit < 1e-3, units.outsized) == (follows, follows)
+
+
+@pytest.mark.parametrize(("offset", "centre"), [(0, 0), (-100, -1000)])
+def test_two_rewards_that_happen_to_be_close_do_not_set_the_unit(build, offset, centre):
+    units, rng = build().learner.units, np.random.default_rng(0)
+    for _ in range(1000):
+        returns = offset + rng.choice([-0.9, -0.5, 0.001, 0.002, 0.003, 0.6, 1.0], 64)
+        if units.observe(Batch({}, None, returns, np.full(64, 0.9), None)):
+            units.apply()
+    assert 0.3 < units.unit < 1
+    assert (units.centre, units.outsized) == (pytest.approx(centre, abs=10), False)
