@@ -15,7 +15,7 @@ agent.train_every=2 agent.gamma=0.5 env.id=Acrobot-v1
 ELSEWHERE = (
     *("format_version", "name", "tags", "run_dir", "resume", "init_from", "objective", "device", "threads"),
     *("deterministic", "callbacks", "checkpoint", "tracker", "buffer.device", "buffer.preload", "eval.video"),
-    *("data", "eval.average", "env.keep_info"),
+    *("data", "eval.average", "env.keep_info", "overlap"),
     *(
         "env.parallel",
         "env.legacy",
@@ -28,7 +28,7 @@ ELSEWHERE = (
 )
 # These act only on an env that has words, categories, wide numbers or large rewards.
 PARTICULAR = ("env.max_words", "network.text", "exploration.finite_steps", "env.float64", "env.clip_rewards")
-PARTICULAR += "overlap", "eval.epsilon"  # these only where a few actions change a score
+PARTICULAR += ("eval.epsilon",)  # this only where a few actions change a score
 CHANGES = {
     **{"env.id": "CartPole-v1", "env.actions": "[1,0]", "env.max_episode_steps": 5, "network.hidden": "[4]"},
     **{"network.core": "gru", "network.text": "gru", "agent.loss": "huber", "optimizer.betas": "[0.5,0.5]"},
@@ -36,7 +36,7 @@ CHANGES = {
     **{"stop_at_return": -1000, "buffer.capacity": 30, "eval.max_steps": 3, "eval.epsilon": 1, "agent.v_min": -3},
     **{"agent.v_max": 3, "buffer.hindsight.strategy": "final", "buffer.hindsight.ends_on_success": "false"},
     **{"network.dueling": "false", "network.normalize": "false", "network.scale_values": "false"},
-    **{"overlap": "true", "buffer.priority.beta_steps": 50},
+    **{"buffer.priority.beta_steps": 50},
     **{"network.convolutions.layers": "[[4,2,1]]", "eval.opponent": "elsewhere"},
     **{"network.weight_init": "xavier", "network.convolutions.padding": "same", "agent.target_clock": "updates"},
     **{"agent.augment": "shift"},
