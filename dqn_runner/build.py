@@ -14,7 +14,7 @@ from torch import nn
 
 from dqn_runner.agents.dqn import DQN
 from dqn_runner.backends import Backend
-from dqn_runner.base.agent import Agent, defined_in
+from dqn_runner.base.agent import Agent, defined_in, has_hook
 from dqn_runner.base.explorer import Explorer
 from dqn_runner.base.sampler import Sampler
 from dqn_runner.base.stream import Stream
@@ -196,16 +196,12 @@ def _can_run_beside(config: Config, backend: Backend) -> bool:
     """Whether the two threads would share nothing. Users' code on both sides might, if only a global random stream."""
     agent, env = backend.agent, config.env
     shared = config.network.normalize is True
-    acts_as_built_in = backend.has_whole_network and readout(agent) and defined_in(agent, "draw_attitude") is Agent
+    acts_as_built_in = backend.has_whole_network and readout(agent) and not has_hook(agent, "draw_attitude")
     plays_as_built_in = acts_as_built_in and is_atari(env) and not (env.wrappers or env.train_wrappers)
     plays_as_built_in = plays_as_built_in and not (config.exploration.target or config.buffer.sampler.target)
     learns_as_built_in = not (config.agent.target or config.network.target or config.optimizer.target)
     pays = backend.has_whole_network or config.overlap is True  # PyTorch's layers have a use for every thread
-    shared = (
-        shared
-        or config.agent.resets.every > 0
-        or any(defined_in(agent, hook) is not Agent for hook in ("horizon", "step_extras", "after_update"))
-    )
+    shared = shared or config.agent.resets.every > 0 or has_hook(agent, "horizon", "step_extras", "after_update")
     safe = bool(learns_as_built_in or plays_as_built_in) and not (shared or backend.compiled)
     return safe and pays and torch.get_num_threads() > 1
 

@@ -71,8 +71,6 @@ class WithPrior(nn.Module):
 class Ensemble(nn.Module):
     """Separate MLPs, run side by side. It gives `(batch, outputs, members)`."""
 
-    WIDE = 256
-
     def __init__(self, members: int, sizes: tuple[int, ...]) -> None:
         super().__init__()
         shapes = [(sizes[0], members * sizes[1]), *((members, *pair) for pair in pairwise(sizes[1:]))]
@@ -81,14 +79,16 @@ class Ensemble(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         (first, *weights), (bias, *biases) = self.weights, self.biases
-        if (
-            features.is_cpu
-            and len(first) >= self.WIDE
-            and not (features.requires_grad or torch.compiler.is_compiling())
-        ):
-            used = features.any(dim=0).nonzero()[:, 0]  # of one-hot inputs, a batch has few
-            features, first = features[:, used], first.index_select(0, used)
-        x = (features @ first).unflatten(1, (len(bias), -1)).transpose(0, 1) + bias
+        x = _product(features, first).unflatten(1, (len(bias), -1)).transpose(0, 1) + bias
         for weight, bias in zip(weights, biases, strict=True):
             x = torch.baddbmm(bias, x.relu(), weight)
         return x.permute(1, 2, 0)
+
+
+def _product(x: Tensor, weight: Tensor) -> Tensor:
+    """`x @ weight`. On a CPU, one-hot inputs only look their rows up."""
+    if not x.is_cpu or x.requires_grad or torch.compiler.is_compiling() or 20 * x.count_nonzero() > x.numel():
+        return x @ weight
+    rows, columns = x.nonzero().T.contiguous()
+    starts = torch.searchsorted(rows, torch.arange(len(x)))
+    return functional.embedding_bag(columns, weight, starts, mode="sum", per_sample_weights=x[rows, columns].float())

@@ -7,7 +7,7 @@ from pydantic import Field
 from torch import Tensor
 
 from dqn_runner.agents.dqn import DQN
-from dqn_runner.base.agent import Loss, defined_in
+from dqn_runner.base.agent import Loss, declared
 from dqn_runner.base.batch import Transitions
 from dqn_runner.base.losses import pick
 from dqn_runner.config import limits
@@ -26,16 +26,14 @@ class C51(DQN):
     config: Any
     capturable = dueling = True
     unused_keys = ("loss", "squash")
-    takes_any_atoms = True  # a subclass with its own loss or values must say so again
+    takes_any_atoms = True  # they need not be evenly spaced
     support: Any = None  # the head's, if it `finds_support`
 
     def __init__(self, config: AgentConfig) -> None:
         """For a class that may count on even atoms, `auto` is the paper's range."""
         super().__init__(config)
         unset = {key: end for key, end in PAPERS_SUPPORT.items() if getattr(self.config, key) == "auto"}
-        declarer, methods = defined_in(self, "takes_any_atoms"), ("head_shape", "atoms", "q_values", "loss")
-        able = self.takes_any_atoms and all(issubclass(declarer, defined_in(self, name)) for name in methods)
-        self.finds_support = len(unset) == 2 and able
+        self.finds_support = len(unset) == 2 and declared(self, "takes_any_atoms")
         if not self.finds_support:
             self.config = self.config.model_copy(update=unset)
 

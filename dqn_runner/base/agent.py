@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from dqn_runner.base.batch import Transitions
 from dqn_runner.base.layers import Streams
-from dqn_runner.base.resets import annealed, shrink_and_perturb, since_reset
+from dqn_runner.base.resets import annealed
 from dqn_runner.base.stream import Stream
 from dqn_runner.config.schema import AgentConfig, Config
 from dqn_runner.config.validation import typed_agent
@@ -98,10 +98,8 @@ class Agent(ABC):
         """Numbers or arrays to store with one env's step. The loss gets them back in `batch.extras`."""
         return {}
 
-    def after_update(self, learner: Any) -> None:
+    def after_update(self, learner: Any) -> None:  # noqa: B027
         """Called after each gradient step, with a `LearnerView`."""
-        if not since_reset(self.config.resets, learner.updates):
-            shrink_and_perturb(learner, self.config.resets.keep, self.shrunk_modules)
 
     def state_dict(self) -> Any:
         """Whatever else it must remember across a resume."""
@@ -140,14 +138,13 @@ class Agent(ABC):
         """How many epochs a rollout is trained on, and the minibatches in each."""
         return 1, 1
 
-    def rollout_returns(self, steps: Transitions, continues: Tensor) -> Tensor:
-        """Optional: the `(time, envs)` targets of a rollout. The loss gets them as `returns`, with no discount left.
+    rollout_returns: Any = None
+    """A method `(steps, continues)` for a rollout's `(time, envs)` targets, which the loss gets as its whole `returns`.
 
-        It is called once a rollout, before any update. `steps` has one-step rewards, in the order of time and then of
-        env. `continues` is `(time, envs)`: whether the rollout holds the next step of that episode. Without this
-        method, `returns` are summed to the end of the rollout or the episode.
-        """
-        raise NotImplementedError
+    It is called once a rollout, before any update. `steps` has one-step rewards, in the order of time and then of env.
+    `continues` is `(time, envs)`: whether the rollout holds the next step of that episode. Without it, `returns` are
+    summed to the end of the rollout or the episode.
+    """
 
     def draw_attitude(self, rng: np.random.Generator) -> float:
         """A number to keep for one training episode, such as a risk level or a member of an ensemble."""
@@ -166,10 +163,24 @@ def defined_in(agent: Agent, name: str) -> type:
     return next(kind for kind in inspect.getmro(type(agent)) if name in vars(kind))
 
 
+def has_hook(agent: Agent, *names: str) -> bool:
+    """Whether any of these methods is more than `Agent`'s. One that is not need not be called, or waited for."""
+    return any(name in vars(agent) or defined_in(agent, name) is not Agent for name in names)
+
+
+DESCRIBES = {
+    "dueling": ("head_shape", "build_head"),
+    "loss_degrees": ("head_shape", "build_head"),
+    "takes_any_atoms": ("head_shape", "atoms", "q_values", "loss"),
+    "unused_keys": ("loss", "target"),
+}
+
+
 def declared(agent: Agent, name: str) -> Any:
-    """`loss_degrees` or `dueling`. They describe a head, so a subclass that brings another must declare them again."""
-    holds = all(issubclass(defined_in(agent, name), defined_in(agent, each)) for each in ("head_shape", "build_head"))
-    return getattr(agent if holds or name in vars(agent) else Agent, name)
+    """A declaration is a promise about some methods. A subclass that replaces one of those must make it again."""
+    methods = (each for each in DESCRIBES[name] if hasattr(type(agent), each))
+    holds = all(issubclass(defined_in(agent, name), defined_in(agent, each)) for each in methods)
+    return getattr(agent if holds or name in vars(agent) else Agent, name, False)
 
 
 def as_shipped(agent: Agent, methods: Iterable[str]) -> bool:

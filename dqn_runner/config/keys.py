@@ -74,7 +74,7 @@ def nearest_key(key: str, known: Iterable[str]) -> str:
     known = list(known)
     name = key.rpartition(".")[2]
     namesakes = [other for other in known if other.rpartition(".")[2] == name or other == _ELSEWHERE.get(name)]
-    namesakes.sort(key=lambda other: (other.count("."), other.startswith("bonus.")))  # the likeliest first
+    namesakes.sort(key=lambda other: (other.count("."), (*GROUPS, group := other.split(".")[0]).index(group), other))
     if namesakes:
         return f" Did you mean {' or '.join(namesakes[:3])}?"
     return did_you_mean(key, known)

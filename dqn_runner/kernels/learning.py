@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dqn_runner.base.agent import Agent, defined_in
+from dqn_runner.base.agent import Agent, has_hook
 from dqn_runner.base.batch import Inputs
 from dqn_runner.envs.spec import ACTION_MASK, Observations
 from dqn_runner.kernels.agents import LOSSES, NO_MASK, Readout, Steps, readout
@@ -113,7 +113,7 @@ class KernelAutograd(Autograd):
         super().__init__(agent, online.network, target.network, weights, prioritized)
         self._kernels, self._readout = {each.network: each for each in (online, target)}, readout(agent)
         self._online, online.gradient = online, self.flat.numpy()
-        self._has_modules = bool(left_to_pytorch(online.network)) or defined_in(agent, "setup") is not Agent
+        self._has_modules = bool(left_to_pytorch(online.network)) or has_hook(agent, "setup")
         self._has_modules |= online.network.agent_modules is not None
 
     def warm_up(self, obs: Observations) -> None:

@@ -15,7 +15,7 @@ from dqn_runner.base.losses import masked
 from dqn_runner.base.stream import to_device
 from dqn_runner.config.schema import ExplorationConfig
 from dqn_runner.envs.spec import ACTION_MASK, Observations
-from dqn_runner.learning.explorers import Boltzmann, EpsilonGreedy
+from dqn_runner.learning.explorers import EpsilonGreedy
 from dqn_runner.learning.mistakes import checked_actions
 from dqn_runner.learning.schedules import Schedule, crossed
 from dqn_runner.learning.values import Values, greedy, mask_of
@@ -57,7 +57,7 @@ class Actor:
             actions = checked_actions(found, values.shape, mask, self.explorer)
         else:
             actions = self.explorer.act(values, mask, step, self.rng)
-        if self._is_own or isinstance(self.explorer, Boltzmann):
+        if self.explorer.strays:
             envs = np.arange(len(values))
             np.less(values[envs, actions], values[envs, greedy(values, mask)], out=self.random)
         return actions

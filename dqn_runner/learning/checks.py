@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from torch.optim import Optimizer
 
-from dqn_runner.base.agent import Agent, declared, defined_in
+from dqn_runner.base.agent import Agent, declared
 from dqn_runner.base.explorer import Explorer
 from dqn_runner.base.sampler import Sampler
 from dqn_runner.config import limits
@@ -98,9 +98,7 @@ def idle_rules(config: Config, agent: Agent) -> Iterator[Rule]:
         rules.append((tuple(f"{key}.{each}" for each in unread), f"with {section.target}, which has no such argument"))
     for keys, why in rules:
         yield tuple(key for key in keys if not (own and key.startswith("agent."))), why
-    declarer = defined_in(agent, "unused_keys")
-    if all(issubclass(declarer, defined_in(agent, method)) for method in ("loss", "target") if hasattr(agent, method)):
-        yield tuple(f"agent.{key}" for key in agent.unused_keys), f"with {name}, whose loss does not read it"
+    yield tuple(f"agent.{key}" for key in declared(agent, "unused_keys")), f"with {name}, whose loss does not read it"
 
 
 def _name(config: Config) -> str:
@@ -118,7 +116,7 @@ def _check_own_parts(config: Config, agent: Agent, name: str) -> None:
     if agent.samples_actions and config.exploration.target:
         raise InputError(f"{name} explores by sampling its policy, so exploration._target_ cannot apply. Leave it out.")
     anneal = config.agent.anneal
-    if anneal.updates and anneal.n_step != config.buffer.n_step and defined_in(agent, "rollout_returns") is not Agent:
+    if anneal.updates and anneal.n_step != config.buffer.n_step and agent.rollout_returns:
         raise InputError(f"{name} sums its own returns, so agent.anneal.n_step must equal buffer.n_step.")
     if agent.pretraining() and config.distributed.name != "none":
         raise InputError(f"{name} pretrains before its first step, which Ray's workers cannot. Set agent.pretrain=0.")

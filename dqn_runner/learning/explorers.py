@@ -12,12 +12,16 @@ from dqn_runner.learning.values import greedy, random_actions
 class Greedy(Explorer):
     """For a network that explores by itself."""
 
+    strays = False
+
     def act(self, q_values: np.ndarray, mask: np.ndarray | None, step: int, rng: np.random.Generator) -> np.ndarray:
         return greedy(q_values, mask)
 
 
 class Softmax(Explorer):
     """Draws from the softmax of the values, by the Gumbel-max trick."""
+
+    strays = False  # these draws are the policy
 
     def act(self, q_values: np.ndarray, mask: np.ndarray | None, step: int, rng: np.random.Generator) -> np.ndarray:
         return greedy(q_values + rng.gumbel(size=q_values.shape), mask)

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from dqn_runner.base.agent import Agent, defined_in
+from dqn_runner.base.agent import Agent, has_hook
+from dqn_runner.base.resets import shrink_and_perturb, since_reset
 from dqn_runner.base.stream import to_device
 from dqn_runner.errors import RunError, caution
 from dqn_runner.learning.frames import DeviceFrames
@@ -49,7 +50,7 @@ class Learner(ABC):
         self._fresh_network = fresh_network
         self.agent, self.config, self.weights, self.target = agent, agent.config, weights, target
         self._horizon: Any = None  # as the agent last gave it
-        self._calls_agent = defined_in(agent, "after_update") is not Agent or agent.config.resets.every > 0
+        self._calls_agent = has_hook(agent, "after_update") or agent.config.resets.every > 0
         self._counts_updates = agent.config.target_clock == "updates"
         self._is_new = True
         self.updater, self.gradient, self.optimizer = updater, updater.gradient, updater.optimizer
@@ -110,17 +111,12 @@ class Learner(ABC):
 
     def _after_update(self, step: int) -> None:
         both: Any = self.weights, self.target or self.weights
+        updates, resets = self.optimizer.updates, self.config.resets
+        view = LearnerView(updates, step, both[0].network, both[1].network, self.optimizer.reset, self._fresh_network)
         with torch.no_grad():
-            self.agent.after_update(
-                LearnerView(
-                    self.optimizer.updates,
-                    step,
-                    both[0].network,
-                    both[1].network,
-                    self.optimizer.reset,
-                    self._fresh_network,
-                )
-            )
+            if not since_reset(resets, updates):
+                shrink_and_perturb(view, resets.keep, self.agent.shrunk_modules)
+            self.agent.after_update(view)
         for weights in both:
             weights.reclaim()
         self._check_modules()
@@ -274,7 +270,7 @@ class RolloutLearner(Learner):
     def __init__(self, rollout: Rollout, rng: np.random.Generator, *parts: Any) -> None:
         super().__init__(*parts)
         self.memory, self._rng = rollout, rng
-        self._has_own_returns = defined_in(self.agent, "rollout_returns") is not Agent
+        self._has_own_returns = self.agent.rollout_returns is not None
 
     def learn(self, before: int, step: int) -> None:
         if self.memory.full:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from dqn_runner.agents.c51 import C51
-from dqn_runner.base.agent import Agent, declared, defined_in
+from dqn_runner.base.agent import Agent, declared, has_hook
 from dqn_runner.base.layers import Streams
 from dqn_runner.config.schema import NetworkConfig
 from dqn_runner.errors import InputError
@@ -79,7 +79,7 @@ def _plain_head(agent: Agent, features: int, num_actions: int, linear: Linear, b
     if not (isinstance(shape, tuple | list) and len(shape) == 2 and min(shape) > 0):
         raise InputError(f"{name}.head_shape returned {shape!r}. It must be two counts, as in (num_actions, 1).")
     rows, width = shape
-    if defined_in(agent, "build_head") is Agent and not agent.dueling_streams:
+    if not (has_hook(agent, "build_head") or agent.dueling_streams):
         return LinearHead(features, rows, width, budget.watching(linear), dueling)
 
     module = agent.build_head(features, num_actions + dueling)

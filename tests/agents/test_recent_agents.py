@@ -17,7 +17,6 @@ from dqn_runner.build import build_network, build_pool
 from dqn_runner.errors import InputError
 from dqn_runner.extend import Transitions
 from dqn_runner.learning.augment import shifted
-from dqn_runner.learning.hooks import LearnerView
 from dqn_runner.learning.methods import make_agent
 from dqn_runner.learning.rnd import ReturnScale, surprise
 from dqn_runner.networks.convolutions import max_pooled
@@ -104,16 +103,16 @@ def test_bbf_anneals_after_each_reset(updates, horizon):
 
 
 def test_a_reset_halves_the_encoder_and_the_transition_and_renews_the_rest(build):
-    loop, resets = build(TEXTBOOK, PICTURES, "agent=spr agent.resets.every=5"), []
-    online, target, fresh = loop.network, loop.learner.target.network, loop.learner._fresh_network()
+    learner, resets = build(TEXTBOOK, PICTURES, "agent=spr agent.resets.every=5").learner, []
+    online, target, fresh = learner.weights.network, learner.target.network, learner._fresh_network()
+    learner._fresh_network, learner.optimizer.reset = lambda: fresh, lambda: resets.append(1)
+    learner.agent.after_update = lambda _: None  # a hook of one's own must not displace the setting
     with torch.no_grad():
         for network, value in ((online, 0.8), (target, 0.8), (fresh, -0.2)):
             for parameter in network.parameters():
                 parameter.fill_(value)
-        for updates in (4, 5):
-            loop.learner.agent.after_update(
-                LearnerView(updates, 0, online, target, lambda: resets.append(1), lambda: fresh)
-            )
+        for learner.optimizer.updates in (4, 5):
+            learner._after_update(0)
     assert resets == [1]
     for name, parameter in (*online.named_parameters(), *target.named_parameters()):
         assert parameter.unique().tolist() == pytest.approx(
@@ -242,3 +241,10 @@ def test_only_one_path_through_the_deep_sea_finds_the_treasure():
             assert [each[2] for each in steps] == [False] * 4 + [True]
             returns.append((sum(each[1] for each in steps), steps[-1][4]["is_success"]))
     assert sorted(returns)[-2:] == [(0, False), (pytest.approx(0.99), True)]
+
+
+def test_an_ensemble_reads_one_hot_inputs_as_it_does_any_others():
+    ensemble, x = Ensemble(3, (100, 5, 5, 2)), torch.eye(100)[[7, 7, 99, 0]] * torch.tensor([[1.0], [-2], [3], [0]])
+    found = [ensemble(each) for each in (x, x.clone().requires_grad_())]  # the second takes the plain product
+    torch.testing.assert_close(*found)
+    torch.testing.assert_close(*(torch.autograd.grad(each.square().sum(), ensemble.weights[0]) for each in found))

@@ -74,3 +74,16 @@ def test_a_curve_is_the_iqm_of_the_runs_that_got_there():
     values = np.array([[1, 1], [2, 2], [4, 6], [100, np.nan]])
     assert statistics.iqm_of_curves(values).tolist() == [3, 3]
     assert statistics.curve_interval(values)[:, 1].tolist() == pytest.approx([1, 6], abs=1)
+
+
+def test_aggregates_and_their_intervals_are_rliables():
+    """As rliable 1.2.0 gives them for these 6 seeds of 7 tasks, from 10,000 resamples."""
+    theirs = {
+        "median": (1.373333, (0.785, 1.738)),
+        "iqm": (0.854545, (0.634, 1.253)),
+        "mean": (1.303810, (0.944, 1.689)),
+        "optimality_gap": (0.314762, (0.233, 0.395)),
+    }
+    ours = statistics.aggregates(list(np.random.RandomState(0).lognormal(-0.5, 1, (6, 7)).round(2).T))
+    for name, (value, interval) in theirs.items():
+        assert ours[name] == (pytest.approx(value, abs=1e-6), pytest.approx(interval, rel=0.03))

@@ -128,8 +128,9 @@ def test_normalize_has_the_statistics_of_what_was_seen(build):
     weights = trainer.network.state_dict()
     merged = np.array(seen[: weights["encoder.inputs.0.count"]])
     assert len(merged) > 170
+    merged = np.vstack([merged.min(axis=0), merged.max(axis=0), merged])  # the sample always holds the extremes
     np.testing.assert_allclose(weights["encoder.inputs.0.mean"], merged.mean(axis=0), atol=0.01)
-    np.testing.assert_allclose(weights["encoder.inputs.0.gain"], 1 / merged.std(axis=0), rtol=0.05)
+    np.testing.assert_allclose(weights["encoder.inputs.0.gain"], 1 / merged.std(axis=0), rtol=0.01)
 
 
 @pytest.mark.parametrize(
