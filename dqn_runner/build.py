@@ -18,6 +18,7 @@ from dqn_runner.base.agent import Agent, defined_in, has_hook
 from dqn_runner.base.explorer import Explorer
 from dqn_runner.base.sampler import Sampler
 from dqn_runner.base.stream import Stream
+from dqn_runner.config.effects import UNTIMED_EXPLORATION
 from dqn_runner.config.schema import Config, NetworkConfig
 from dqn_runner.config.secrets import revealed
 from dqn_runner.envs.base import Pool
@@ -32,7 +33,7 @@ from dqn_runner.learning.actors import Actor, EpsilonActor, ParameterNoiseActor
 from dqn_runner.learning.collector import Collector
 from dqn_runner.learning.describer import LearnedDescriber
 from dqn_runner.learning.device import has_screens
-from dqn_runner.learning.explorers import Boltzmann, EpsilonGreedy, Greedy, Softmax
+from dqn_runner.learning.explorers import Boltzmann, EpsilonGreedy, Greedy, Lingering, Softmax
 from dqn_runner.learning.frames import place_frames
 from dqn_runner.learning.health import Health
 from dqn_runner.learning.learners import Learner, ReplayLearner, RolloutLearner
@@ -43,7 +44,7 @@ from dqn_runner.learning.overlap import OverlappedLearner
 from dqn_runner.learning.parts import build_own
 from dqn_runner.learning.resolve import resolve
 from dqn_runner.learning.rnd import RND
-from dqn_runner.learning.schedules import epsilon_schedule, ladder
+from dqn_runner.learning.schedules import epsilon_schedule, ladder, piecewise
 from dqn_runner.learning.statistics import InputStatistics
 from dqn_runner.learning.units import Units
 from dqn_runner.learning.values import Values
@@ -347,7 +348,7 @@ def _build_actor(
         return ParameterNoiseActor(
             agent, backend.values, explorer, shape, rng, epsilon, network, weights, config.exploration
         )
-    kind = EpsilonActor if type(explorer) is EpsilonGreedy else Actor
+    kind = EpsilonActor if type(explorer) in (EpsilonGreedy, Lingering) else Actor
     return kind(agent, backend.values(network, weights), explorer, shape, rng)
 
 
@@ -356,8 +357,12 @@ def build_explorer(config: Config, agent: Agent, epsilon: Callable[[int], Any]) 
         return build_own(config.exploration, "exploration", Explorer)
     if agent.samples_actions:
         return Softmax()
-    temperature = config.exploration.temperature
-    return Boltzmann(epsilon, temperature) if temperature else EpsilonGreedy(epsilon)
+    settings = config.exploration
+    if settings.temperature:
+        return Boltzmann(epsilon, settings.temperature)
+    if settings.short_steps and settings.name not in UNTIMED_EXPLORATION:
+        return Lingering(epsilon, piecewise([(0, settings.start / 2), (settings.short_steps, settings.end)]))
+    return EpsilonGreedy(epsilon)
 
 
 def _build_hindsight(config: Config, seed: int, spec: Spec, cleanup: ExitStack) -> Callable[[Store], Hindsight] | None:

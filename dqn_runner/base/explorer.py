@@ -16,6 +16,9 @@ class Explorer(Stateful, ABC):
     def act(self, q_values: np.ndarray, mask: np.ndarray | None, step: int, rng: np.random.Generator) -> np.ndarray:
         """An action for each env, from `(envs, actions)` values and a mask of the allowed ones, if there is one."""
 
+    def end_episode(self, length: int) -> None:
+        """Called for each training episode that has ended."""
+
     def metrics(self, step: int) -> dict[str, float]:
         """Numbers to log."""
         return {}

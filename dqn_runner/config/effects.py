@@ -9,7 +9,8 @@ from dqn_runner.config.schema import Config, EnvConfig
 Rule = tuple[tuple[str, ...], str]
 """Keys or sections that have no effect, and the end of a sentence that says why."""
 
-UNTIMED_EXPLORATION = ("constant", "ladder", "noisy", "piecewise")  # these do not read `finite_steps`
+UNTIMED_EXPLORATION = ("constant", "ladder", "noisy", "piecewise")  # these have no fall that `AUTO_STEPS` could slow
+AUTO_STEPS = {"finite_steps": 50_000, "short_steps": 100_000}  # docs/envs.md has the reasons
 _EPSILON = ("exploration.start", "exploration.end", "exploration.steps", "exploration.fraction")
 _COLLECTING = (
     *("exploration", "overlap", "buffer.capacity", "agent.learning_starts", "agent.train_every", "agent.updates"),
@@ -75,7 +76,9 @@ def _idle(config: Config) -> Iterator[Rule]:
         keys = tuple(f"optimizer.schedule.{key}" for key in ("hold", "steps", "final"))
         yield keys, "while optimizer.schedule.name=constant"
     if exploration.name in UNTIMED_EXPLORATION:
-        yield ("exploration.finite_steps",), f"with exploration={exploration.name}"
+        yield tuple(f"exploration.{key}" for key in AUTO_STEPS), f"with exploration={exploration.name}"
+    if exploration.name == "param_noise" or exploration.temperature or exploration.target:
+        yield ("exploration.short_steps",), "without plain epsilon-greedy"
     if exploration.name == "noisy" and not exploration.target:
         yield _EPSILON, "with exploration=noisy, which has no epsilon"
     if exploration.name == "param_noise":

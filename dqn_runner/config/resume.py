@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from dqn_runner.config.compose import added_keys, apply
-from dqn_runner.config.effects import follows_epsilon_keys
+from dqn_runner.config.effects import AUTO_STEPS, follows_epsilon_keys
 from dqn_runner.config.keys import GROUPS, flatten, keys_that, within
 from dqn_runner.config.library import Library, option_names
 from dqn_runner.config.overrides import Override, is_hydras, is_sweep_setting
@@ -27,7 +27,7 @@ def amend(saved: Config, overrides: Sequence[Override], first_typed: Sequence[st
     if saved.exploration.name == "piecewise" and follows_epsilon_keys(saved):
         data["exploration"]["points"] = [[0, "${exploration.start}"], ["${exploration.steps}", "${exploration.end}"]]
     if any(each.key == "exploration.steps" and each.text not in first_typed for each in overrides):
-        data["exploration"]["finite_steps"] = None
+        data["exploration"] |= dict.fromkeys(AUTO_STEPS)
 
     for override in overrides:
         if is_sweep_setting(override.key):

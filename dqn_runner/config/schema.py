@@ -219,6 +219,7 @@ class ExplorationConfig(Pluggable):
     end: Annotated[Share, RESUMABLE]
     steps: Annotated[Count, RESUMABLE]
     finite_steps: Annotated[Count | None, RESUMABLE] = None
+    short_steps: Annotated[Count | None, RESUMABLE] = None
     fraction: PositiveShare | None = None  # `validate` turns it into `steps`
     points: Annotated[list[tuple[Count, Share]], RESUMABLE] = Field(default_factory=list)
     temperature: Annotated[NonNegative, RESUMABLE] = 0.0

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from dqn_runner import migrate
 from dqn_runner.config import builtin
-from dqn_runner.config.effects import UNTIMED_EXPLORATION
+from dqn_runner.config.effects import AUTO_STEPS, UNTIMED_EXPLORATION
 from dqn_runner.config.keys import GROUPS, flatten, keys_that, nearest_key, within
 from dqn_runner.config.properties import Is
 from dqn_runner.config.resolving import interpolations, resolve
@@ -26,7 +26,6 @@ from dqn_runner.errors import BadKey, did_you_mean
 Settings = TypeVar("Settings", bound=AgentConfig)
 
 _CONDITIONS = ("agent", "network", "optimizer", "exploration", "buffer", "preset")
-_AUTO_FINITE_STEPS = 50_000  # docs/envs.md has the reasons
 
 
 class ForeignKey(BadKey):
@@ -78,11 +77,6 @@ def validate(config: DictConfig | Mapping[str, Any], own_options: Collection[str
             section[name] = os.path.expanduser(section[name])  # noqa: PTH111 (Path would also normalise the text)
 
     steps = (exploration := data["exploration"]).pop("auto_steps", 8_000)
-    if exploration.get("steps") == "auto":
-        finite = exploration.get("finite_steps")
-        if finite is None and exploration.get("name") not in UNTIMED_EXPLORATION:
-            finite = _AUTO_FINITE_STEPS
-        return validate(_with_exploration(raw, steps=steps, finite_steps=finite), own_options)
     if data["network"].get("layer_norm") == "auto":
         data["network"]["layer_norm"] = exploration.get("name") == "param_noise"
     buffer = data["buffer"]
@@ -91,6 +85,12 @@ def validate(config: DictConfig | Mapping[str, Any], own_options: Collection[str
         buffer["cut"] = buffer.get("n_step") == "auto" and single and not buffer.get("nstep")
     if buffer.get("n_step") == "auto":
         buffer["n_step"] = 3 if single or buffer.get("nstep") else 1
+    if exploration.get("steps") == "auto":
+        slower = {} if exploration.get("name") in UNTIMED_EXPLORATION else dict(AUTO_STEPS)
+        if not (buffer.get("cut") or buffer.get("n_step") == 1):  # random actions would spoil its returns
+            slower.pop("short_steps", None)
+        unset = {key: value for key, value in slower.items() if exploration.get(key) is None}
+        return validate(_with_exploration(raw, steps=steps, **unset), own_options)
 
     try:
         result = Config.model_validate(data)
@@ -98,7 +98,7 @@ def validate(config: DictConfig | Mapping[str, Any], own_options: Collection[str
         raise explain(error, builtin.known_keys()) from None
     if fraction := result.exploration.fraction:
         steps = max(1, round(fraction * result.total_steps / result.distributed.workers))
-        return validate(_with_exploration(raw, steps=steps, finite_steps=None, fraction=None), own_options)
+        return validate(_with_exploration(raw, steps=steps, **dict.fromkeys([*AUTO_STEPS, "fraction"])), own_options)
     if re.search(
         r"://[^/]*:[^/]*@|^https?://[^/]*@|[?&;](\w*(password|token|secret|key)|pwd)=", result.tracker.uri or "", re.I
     ):

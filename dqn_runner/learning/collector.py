@@ -56,6 +56,7 @@ class Collector:
         if steps.episodes or self._awaited:
             for episode in steps.episodes.values():
                 self.health.observe_episode(episode)
+                self.actor.explorer.end_episode(episode.length)
             began = [env for env in steps.episodes if steps.events.item(env) & BEGAN]
             self.actor.begin_episodes(self._awaited + began)
             self._awaited = [] if began else list(steps.episodes)

@@ -71,5 +71,31 @@ class EpsilonGreedy(Explorer):
     def metrics(self, step: int) -> dict[str, float]:
         return {"epsilon": float(np.mean(self.epsilon(step)))}
 
-    def state_dict(self) -> None:
+    def state_dict(self) -> Any:
         """The schedule is a function of the step."""
+
+
+class Lingering(EpsilonGreedy):
+    """`exploration.short_steps`. Where episodes are short and of one length, a random action cuts none of them off.
+
+    So epsilon may stay high, which keeps all values well fitted, and tries each action enough to find a rare prize.
+    """
+
+    LONGEST, EVIDENCE = 32, 20  # steps; episodes
+
+    def __init__(self, epsilon: Callable[[int], float], floor: Callable[[int], float]) -> None:
+        super().__init__(epsilon)
+        self._schedules = epsilon, lambda step: max(epsilon(step), floor(step))
+        self.load_state_dict([0, 0, 0])
+
+    def end_episode(self, length: int) -> None:
+        episodes, steps, longest = self._seen
+        self.load_state_dict([episodes + 1, steps + length, max(longest, length)])
+
+    def state_dict(self) -> list[int]:
+        return self._seen
+
+    def load_state_dict(self, state: Any) -> None:
+        episodes, steps, longest = self._seen = list(state)
+        short = episodes >= self.EVIDENCE and longest <= self.LONGEST and steps >= 0.9 * longest * episodes
+        self.epsilon = self._schedules[short]

@@ -15,7 +15,7 @@ agent.train_every=2 agent.gamma=0.5 env.id=Acrobot-v1
 ELSEWHERE = (
     *("format_version", "name", "tags", "run_dir", "resume", "init_from", "objective", "device", "threads"),
     *("deterministic", "callbacks", "checkpoint", "tracker", "buffer.device", "buffer.preload", "eval.video"),
-    *("data", "eval.average", "env.keep_info", "overlap"),
+    *("data", "eval.average", "env.keep_info", "overlap", "exploration.short_steps"),
     *(
         "env.parallel",
         "env.legacy",

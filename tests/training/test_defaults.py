@@ -109,3 +109,25 @@ def test_epsilon_falls_for_longer_among_categories_unless_told_otherwise(tmp_pat
 def test_a_typed_cut_is_obeyed():
     typed = ["", "buffer.cut=false", "buffer.n_step=2", "buffer.n_step=2 buffer.cut=true"]
     assert [compose(each).buffer.cut for each in typed] == [True, False, False, True]
+
+
+SWING = "env=gym env.id=Pendulum-v1 env.action_bins=3 env.max_episode_steps=5"
+
+
+@pytest.mark.parametrize(
+    ("typed", "lingers"),
+    [
+        (SWING, True),
+        (f"{SWING} num_envs=4 buffer.n_step=1", True),
+        (SWING.replace("=5", "=33"), False),
+        (f"{SWING} buffer=nstep", False),
+        (f"{SWING} exploration.steps=100", False),
+        ("env=gym env.id=CartPole-v1 env.max_episode_steps=30", False),
+    ],
+)
+def test_epsilon_stays_high_where_episodes_are_short_and_of_one_length(tmp_path, typed, lingers):
+    common = "total_steps=800 log_every=200 eval.episodes=0 exploration.end=0 exploration.auto_steps=100 threads=1"
+    train([*f"{common} {typed}".split(), f"run_dir={tmp_path}"], quiet=True)
+    assert series(tmp_path, "epsilon")[-1] == (800, pytest.approx(lingers * 0.5 * (1 - 800 / 100_000)))
+    resume(tmp_path, "total_steps=820", "log_every=20")  # too few episodes to learn it anew
+    assert series(tmp_path, "epsilon")[-1] == (820, pytest.approx(lingers * 0.5 * (1 - 820 / 100_000)))
