@@ -107,6 +107,8 @@ def build_loop(
     else:
         beside = cleanup.enter_context(ThreadPoolExecutor(1)) if _can_run_beside(config, backend) else None
         learner = OverlappedLearner(acting_weights, beside, memory, *parts)
+    if isinstance(actor.explorer, Lingering):
+        actor.explorer.units = learner.units
     preloading = None
     if config.buffer.preload and isinstance(memory, Replay):
         from dqn_runner.traces.preload import preload

@@ -79,6 +79,8 @@ def _idle(config: Config) -> Iterator[Rule]:
         yield tuple(f"exploration.{key}" for key in AUTO_STEPS), f"with exploration={exploration.name}"
     if exploration.name == "param_noise" or exploration.temperature or exploration.target:
         yield ("exploration.short_steps",), "without plain epsilon-greedy"
+    if not config.network.scale_values and config.agent.arguments.get("v_min") != "auto":
+        yield ("exploration.short_steps",), "without network.scale_values, which finds the outsized rewards"
     if exploration.name == "noisy" and not exploration.target:
         yield _EPSILON, "with exploration=noisy, which has no epsilon"
     if exploration.name == "param_noise":

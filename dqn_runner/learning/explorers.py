@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from dqn_runner.base.explorer import Explorer
+from dqn_runner.learning.units import Units
 from dqn_runner.learning.values import greedy, random_actions
 
 
@@ -42,6 +43,9 @@ class Boltzmann(Explorer):
     def state_dict(self) -> None:
         pass
 
+    def load_state_dict(self, state: Any) -> None:
+        pass
+
 
 class EpsilonGreedy(Explorer):
     def __init__(self, epsilon: Callable[[int], Any]) -> None:
@@ -74,19 +78,25 @@ class EpsilonGreedy(Explorer):
     def state_dict(self) -> Any:
         """The schedule is a function of the step."""
 
+    def load_state_dict(self, state: Any) -> None:
+        """A resume may have turned `Lingering` off."""
+
 
 class Lingering(EpsilonGreedy):
-    """`exploration.short_steps`. Where episodes are short and of one length, a random action cuts none of them off.
+    """`exploration.short_steps`. Beside the noise of an outsized prize, an action that is seldom taken is badly fitted.
 
-    So epsilon may stay high, which keeps all values well fitted, and tries each action enough to find a rare prize.
+    So epsilon stays high once there has been one, if episodes are short and of one length: no random action ends those.
     """
 
     LONGEST, EVIDENCE = 32, 20  # steps; episodes
+    units: Units | None = None  # the learner's
 
     def __init__(self, epsilon: Callable[[int], float], floor: Callable[[int], float]) -> None:
         super().__init__(epsilon)
-        self._schedules = epsilon, lambda step: max(epsilon(step), floor(step))
-        self.load_state_dict([0, 0, 0])
+        self._usual, self._floor, self._seen = epsilon, floor, [0, 0, 0]
+
+    def _when_short(self, step: int) -> float:
+        return max(self._usual(step), self._floor(step) if self.units and self.units.outsized else 0.0)
 
     def end_episode(self, length: int) -> None:
         episodes, steps, longest = self._seen
@@ -98,4 +108,4 @@ class Lingering(EpsilonGreedy):
     def load_state_dict(self, state: Any) -> None:
         episodes, steps, longest = self._seen = list(state)
         short = episodes >= self.EVIDENCE and longest <= self.LONGEST and steps >= 0.9 * longest * episodes
-        self.epsilon = self._schedules[short]
+        self.epsilon = self._when_short if short else self._usual

@@ -1,12 +1,17 @@
 """What `env=gym` does by itself: units, cut returns, and how long it explores."""
 
+from functools import partial
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 from run_tools import advance, compose, resume, run, series, settings
 
+from benchmarks.dressed import Dressed
 from dqn_runner import load_policy, train
 from dqn_runner.errors import InputError
+from dqn_runner.learning.explorers import Lingering
 from dqn_runner.networks.encoders import Ngrams
 from dqn_runner.storage.folder import RunFolder
 
@@ -111,23 +116,31 @@ def test_a_typed_cut_is_obeyed():
     assert [compose(each).buffer.cut for each in typed] == [True, False, False, True]
 
 
-SWING = "env=gym env.id=Pendulum-v1 env.action_bins=3 env.max_episode_steps=5"
+@pytest.mark.parametrize(
+    ("draw", "typed", "lingers"),
+    [
+        (1, "", True),
+        (1, "num_envs=4 buffer.n_step=1", True),
+        (1, "buffer=nstep", False),
+        (1, "exploration.steps=100", False),
+        (22, "", False),  # no reward is outsized
+    ],
+)
+def test_epsilon_stays_high_after_an_outsized_reward_in_short_episodes(tmp_path, draw, typed, lingers):
+    common = "total_steps=800 log_every=4 eval.episodes=0 agent.learning_starts=200 threads=1 exploration.end=0"
+    options = [*f"{common} exploration.auto_steps=100 {typed}".split(), f"run_dir={tmp_path}"]
+    train(options, env=partial(Dressed, draw), quiet=True)
+    train([f"resume={tmp_path}", "total_steps=804"], env=partial(Dressed, draw), quiet=True)
+    expected = [(step, pytest.approx(lingers * 0.5 * (1 - step / 100_000))) for step in (800, 804)]
+    assert series(tmp_path, "epsilon")[-2:] == expected
 
 
 @pytest.mark.parametrize(
-    ("typed", "lingers"),
-    [
-        (SWING, True),
-        (f"{SWING} num_envs=4 buffer.n_step=1", True),
-        (SWING.replace("=5", "=33"), False),
-        (f"{SWING} buffer=nstep", False),
-        (f"{SWING} exploration.steps=100", False),
-        ("env=gym env.id=CartPole-v1 env.max_episode_steps=30", False),
-    ],
+    ("lengths", "epsilon"), [([32] * 20, 0.5), ([1, *[9] * 19], 0.5), ([33] * 20, 0.1), ([5, 9] * 10, 0.1), ([9], 0.1)]
 )
-def test_epsilon_stays_high_where_episodes_are_short_and_of_one_length(tmp_path, typed, lingers):
-    common = "total_steps=800 log_every=200 eval.episodes=0 exploration.end=0 exploration.auto_steps=100 threads=1"
-    train([*f"{common} {typed}".split(), f"run_dir={tmp_path}"], quiet=True)
-    assert series(tmp_path, "epsilon")[-1] == (800, pytest.approx(lingers * 0.5 * (1 - 800 / 100_000)))
-    resume(tmp_path, "total_steps=820", "log_every=20")  # too few episodes to learn it anew
-    assert series(tmp_path, "epsilon")[-1] == (820, pytest.approx(lingers * 0.5 * (1 - 820 / 100_000)))
+def test_episodes_must_be_short_and_of_one_length_for_that(lengths, epsilon):
+    explorer = Lingering(lambda _: 0.1, lambda _: 0.5)
+    explorer.units = SimpleNamespace(outsized=True)
+    for length in lengths:
+        explorer.end_episode(length)
+    assert explorer.metrics(0) == {"epsilon": epsilon}
