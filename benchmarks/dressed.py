@@ -142,7 +142,7 @@ def mistakes(draw: int, overrides: tuple[str, ...] = ()) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("overrides", nargs="*")
-    parser.add_argument("--first", type=int, default=7000)
+    parser.add_argument("--first", type=int, default=8000)
     parser.add_argument("--draws", type=int, default=100)
     parser.add_argument("--jobs", type=int, default=2)
     arguments = parser.parse_args()

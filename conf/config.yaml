@@ -131,7 +131,7 @@ exploration:
   steps: ${tuned:20000}   # auto is auto_steps, with finite_steps 50000 and short_steps 100000
   auto_steps: ${tuned:8000}
   finite_steps: null      # in place of steps, if every observation is made of categories and words
-  short_steps: null       # with outsized rewards and short episodes of one length, epsilon stays above a line from start / 2 to end, this long
+  short_steps: null       # with outsized or offset rewards and short episodes of one length, epsilon stays above a line from start / 2 to end, this long
   temperature: ${tuned:0.0}  # above 0, the other actions are drawn from softmax(Q / temperature)
   fraction: null          # or this share of total_steps, which is turned into steps when the run is made
 

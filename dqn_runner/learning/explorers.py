@@ -83,9 +83,9 @@ class EpsilonGreedy(Explorer):
 
 
 class Lingering(EpsilonGreedy):
-    """`exploration.short_steps`. Beside the noise of an outsized prize, an action that is seldom taken is badly fitted.
+    """`exploration.short_steps`. Beside an outsized reward or a large offset, an action seldom taken is badly fitted.
 
-    So epsilon stays high once there has been one, if episodes are short and of one length: no random action ends those.
+    So epsilon stays high where there is either, if episodes are short and of one length: no random action ends those.
     """
 
     LONGEST, EVIDENCE = 32, 20  # steps; episodes
@@ -96,7 +96,7 @@ class Lingering(EpsilonGreedy):
         self._usual, self._floor, self._seen = epsilon, floor, [0, 0, 0]
 
     def _when_short(self, step: int) -> float:
-        return max(self._usual(step), self._floor(step) if self.units and self.units.outsized else 0.0)
+        return max(self._usual(step), self._floor(step) if self.units and self.units.is_strained else 0.0)
 
     def end_episode(self, length: int) -> None:
         episodes, steps, longest = self._seen

@@ -43,8 +43,13 @@ class Units:
         self._batches, self._kept = 0, np.zeros((2, 0))  # returns that are not 0, and their discounts
         self._counts = np.zeros(4)  # of the steps looked at: all, the paid, the true ends, and the sum of discounts
         self._reward = self._ordinary = 0.0  # the sizes of an ordinary reward and of an ordinary value
-        self.outsized = False
+        self.outsized = self._has_offset = False  # the second: one that no centre can take out
         self.refresh()
+
+    @property
+    def is_strained(self) -> bool:
+        """Whether small differences between actions must be told beside far larger numbers."""
+        return self.outsized or self._has_offset
 
     def refresh(self) -> None:
         """Call it when the weights have been replaced."""
@@ -93,10 +98,12 @@ class Units:
         centre = float(np.quantile(fixed_points(returns, discounts), 0.5, method="lower"))
         whole, rest = self._sizes(returns), self._sizes(returns - centre * (1 - discounts))
         rest = rest[rest > 3e-7 * abs(centre)]  # above float32's rounding
-        steady = paid == steps and not steps / 1000 < ends < steps and len(rest) and not self._zero_sum
+        steady, episodic = paid == steps and len(rest) and not self._zero_sum, steps / 1000 < ends < steps
         dwarfs = 1 if self.centre else GAP  # a centre that came and went would undo what was learned each time
         if steady and dwarfs * np.median(smallest_kind(rest)) <= np.median(smallest_kind(whole)):
-            return centre, rest
+            if not episodic:
+                return centre, rest
+            self._has_offset = True
         return 0.0, whole
 
     def _sizes(self, returns: np.ndarray) -> np.ndarray:
@@ -146,9 +153,9 @@ class Units:
         return self.centre + self.unit * expand(places, -KNEE, KNEE)[0]
 
     def state_dict(self) -> dict[str, Any]:
-        numbers = [self._batches, self._reward, self._ordinary, self.outsized]
+        numbers = [self._batches, self._reward, self._ordinary, self.outsized, self._has_offset]
         return {"numbers": numbers, "kept": self._kept, "counts": self._counts.copy()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._batches, self._reward, self._ordinary, self.outsized = state["numbers"]
+        self._batches, self._reward, self._ordinary, self.outsized, self._has_offset = state["numbers"]
         self._kept, self._counts = state["kept"], np.array(state["counts"])

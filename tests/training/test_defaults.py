@@ -123,10 +123,11 @@ def test_a_typed_cut_is_obeyed():
         (1, "num_envs=4 buffer.n_step=1", True),
         (1, "buffer=nstep", False),
         (1, "exploration.steps=100", False),
-        (22, "", False),  # no reward is outsized
+        (22, "", True),  # each step pays about 980
+        (45, "", False),  # neither
     ],
 )
-def test_epsilon_stays_high_after_an_outsized_reward_in_short_episodes(tmp_path, draw, typed, lingers):
+def test_epsilon_stays_high_beside_large_rewards_in_short_episodes(tmp_path, draw, typed, lingers):
     common = "total_steps=800 log_every=4 eval.episodes=0 agent.learning_starts=200 threads=1 exploration.end=0"
     options = [*f"{common} exploration.auto_steps=100 {typed}".split(), f"run_dir={tmp_path}"]
     train(options, env=partial(Dressed, draw), quiet=True)
@@ -140,7 +141,7 @@ def test_epsilon_stays_high_after_an_outsized_reward_in_short_episodes(tmp_path,
 )
 def test_episodes_must_be_short_and_of_one_length_for_that(lengths, epsilon):
     explorer = Lingering(lambda _: 0.1, lambda _: 0.5)
-    explorer.units = SimpleNamespace(outsized=True)
+    explorer.units = SimpleNamespace(is_strained=True)
     for length in lengths:
         explorer.end_episode(length)
     assert explorer.metrics(0) == {"epsilon": epsilon}
