@@ -124,7 +124,7 @@ def test_a_typed_cut_is_obeyed():
         (1, "buffer=nstep", False),
         (1, "exploration.steps=100", False),
         (22, "", True),  # each step pays about 980
-        (45, "", False),  # neither
+        (48, "", False),  # neither
     ],
 )
 def test_epsilon_stays_high_beside_large_rewards_in_short_episodes(tmp_path, draw, typed, lingers):
