@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from benchmarks import deep_sea
 from benchmarks.opponents import any_move, lost_games, searching, wins_and_blocks, won_games
 from dqn_runner.analysis.atari import random_and_human
 from dqn_runner.cli.evaluate import main as dqn_eval
@@ -232,6 +233,25 @@ TABLES = [
             for name in ("param_noise", "linear")
         ],
         {"Best evaluation": summary("best_eval_return_mean")},
+    ),
+    Table(
+        "deep_sea",
+        "Deep sea",
+        "Each seed has a mapping of its own. A run stops once a tenth of all its episodes have found the treasure, "
+        "which is bsuite's test, or else after 3,000 episodes at size 20 and 10,000 at size 30.",
+        [
+            Row(
+                f"sea-{agent}-{size}",
+                f"env=deep_sea agent={agent} env.kwargs.size={size} env.kwargs.mapping_seed=${{seed}} "
+                f"total_steps={size * episodes} callbacks=[{{_target_:benchmarks.deep_sea.UntilSolved}}]",
+                3,
+                "",
+                first_seed=20,
+            )
+            for agent in ("bootstrapped", "dqn")
+            for size, episodes in ((20, 3000), (30, 10_000))
+        ],
+        {"Episodes": deep_sea.episodes, "Treasures": deep_sea.treasures},
     ),
     Table(
         "gamble",
