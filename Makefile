@@ -9,7 +9,7 @@ RESOLUTION_oldest := lowest-direct
 RESOLUTION_newest := highest
 CORE_TESTS := $(addprefix tests/,agents config formats kernels learning networks replay storage training)
 
-.PHONY: run test test-quick test-versions test-oldest test-newest lint bench gpu-check gpu-venv results dressed logged
+.PHONY: run test test-quick test-versions test-oldest test-newest lint bench gpu-check gpu-venv results dressed logged behaviour
 
 run: .venv/.run
 	$(BIN)/dqn-run $(ARGS)
@@ -51,6 +51,10 @@ results: .venv/.dev .venv/.bench
 
 dressed: .venv/.dev
 	$(BIN)/python -m benchmarks.dressed $(ARGS)
+
+behaviour: .venv/.dev
+	$(INSTALL) --no-deps bsuite==0.3.6 dm_env dm-tree immutabledict absl-py termcolor scikit-image lazy_loader  # without its plotting
+	$(BIN)/python -m benchmarks.behaviour $(ARGS)
 
 logged: .venv/.dev
 	$(INSTALL) --no-deps icu-sepsis==2.0.1

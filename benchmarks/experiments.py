@@ -244,7 +244,7 @@ TABLES = [
                 f"sea-{agent}-{size}",
                 f"env=deep_sea agent={agent} env.kwargs.size={size} env.kwargs.mapping_seed=${{seed}} "
                 f"total_steps={size * episodes} callbacks=[{{_target_:benchmarks.deep_sea.UntilSolved}}]",
-                3,
+                1 if (agent, size) == ("dqn", 30) else 3,
                 "",
                 first_seed=20,
             )

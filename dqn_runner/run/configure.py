@@ -208,8 +208,9 @@ def checked_changes(saved: Config, config: Config, folder: Path) -> Config:
     from dqn_runner.learning.methods import make_agent
 
     agents = [make_agent(each.agent) for each in (saved, config)]  # spelling out a default is no change
+    shared = set(AgentConfig.model_fields)
     before, after = (
-        each.model_copy(update={"agent": each.agent.model_copy(update=agent.config.plain(exclude={"target"}))})
+        each.model_copy(update={"agent": each.agent.model_copy(update=agent.config.plain(exclude=shared))})
         for each, agent in zip((saved, config), agents, strict=True)
     )
     check_changes(before, after, folder, [f"agent.{key}" for key in agents[1].adjustable_keys])
