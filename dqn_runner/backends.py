@@ -152,7 +152,7 @@ class Backend(NamedTuple):
     def warm_up(self, gradient: Autograd, values: Values | None) -> None:
         """Compile or load the kernels, so that it is no part of the training time. This draws noise."""
         if isinstance(values, KernelValues):
-            values(self.spec.blank(1), np.zeros(0))
+            values.greedy(self.spec.blank(1), np.zeros(0), np.zeros(0))
         if isinstance(gradient, KernelGradient):
             ones = np.ones(1, np.float32)
             gradient(Batch(self.spec.blank(2), np.zeros(1, np.int32), ones, ones, ones), 0)

@@ -1,6 +1,6 @@
 """An env as its layers, and the state that they carry from one episode to the next."""
 
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any
 
 import gymnasium as gym
@@ -27,6 +27,7 @@ _EPISODIC_WRAPPERS = {
     "NumpyToTorch",
 }
 _KNOWN = (*_EPISODIC, "gymnasium.", "minigrid.", "shimmy.", "pettingzoo.utils.env", "builtins", "typing", "abc")
+_WRAPPERS = gym.Wrapper, gym.vector.VectorWrapper
 _LIBRARIES = ("gymnasium.wrappers.", "minigrid.wrappers")
 # All that these wrappers of those libraries carry, as they have no `state_dict`. A vector one has other names.
 _ATTRIBUTES = {
@@ -48,17 +49,13 @@ _ATTRIBUTES = {
 def chain(env: Any) -> list[Any]:
     """The env's layers, outermost first. Below the first env of a vector env come that one's."""
     layers: list[Any] = [env]
-    while (wraps := _wraps(layers[-1])) or is_a(layers[-1], "FirstEnv"):
-        layers.append(layers[-1].env if wraps else layers[-1].vector_env)
+    while (wraps := isinstance(env, _WRAPPERS) or _wraps_game(env)) or is_a(env, "FirstEnv"):
+        layers.append(env := env.env if wraps else env.vector_env)
     return layers
 
 
-def _wraps(layer: Any) -> bool:
-    if isinstance(layer, gym.Wrapper | gym.vector.VectorWrapper):
-        return True
-    return is_a(getattr(layer, "__dict__", {}).get("env"), "AECEnv") and (
-        is_a(layer, "AECEnv") or is_a(layer, "TwoPlayerGame")
-    )
+def _wraps_game(layer: Any) -> bool:
+    return (is_a(layer, "AECEnv") or is_a(layer, "TwoPlayerGame")) and is_a(vars(layer).get("env"), "AECEnv")
 
 
 def single_layers(env: gym.Env) -> list[Any]:
@@ -75,7 +72,12 @@ def inner_envs(env: Any) -> list[gym.Env]:
 
 def is_a(value: object, class_name: str) -> bool:
     """`isinstance` for a class from an optional package."""
-    return any(cls.__name__ == class_name for cls in type(value).__mro__)
+    return class_name in _class_names(type(value))  # type: ignore[arg-type]
+
+
+@lru_cache(maxsize=256)
+def _class_names(kind: type) -> set[str]:
+    return {each.__name__ for each in kind.__mro__}
 
 
 class Layers:

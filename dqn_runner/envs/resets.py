@@ -20,7 +20,8 @@ def reset(env: Any, seed: int, options: Mapping[str, Any]) -> Any:
     layers = chain(env)
     if type(base := layers[-1]).__module__ in _LASTING_WORLDS:  # Box2D's contacts are solved in the order of its past
         vars(base).update(vars(copy.deepcopy(base)))  # a copy is built anew
-    layers += [layer for inner in inner_envs(base) for layer in chain(inner)]
+    if isinstance(base, gym.vector.VectorEnv):
+        layers += [layer for inner in inner_envs(base) for layer in chain(inner)]
     if users := [layer for layer in layers if is_users(type(layer))]:  # whose code may sample a space
         named = (getattr(layer, name, None) for layer in users for name in _SPACES)
         held = (value for layer in users for value in vars(layer).values())
@@ -32,7 +33,7 @@ def reset(env: Any, seed: int, options: Mapping[str, Any]) -> Any:
 
 def last_of_episode(obs: Any, info: Any) -> tuple[Any, Any]:
     """An env that resets itself inside `step` shows its next episode, and hands over this one's end in `info`."""
-    if not (key := next((key for key in _FINAL_OBS if info and info.get(key) is not None), None)):
+    if not (key := info and next((key for key in _FINAL_OBS if info.get(key) is not None), None)):
         return obs, info
     rest = {name: value for name, value in info.items() if name not in (*_FINAL_OBS, "final_info")}
     return info[key], rest | dict(info.get("final_info") or {})

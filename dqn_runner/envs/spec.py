@@ -128,6 +128,6 @@ class Episode(NamedTuple):
 
 def success_of(info: Mapping[str, Any]) -> Any:
     """What a step's info says under either of the usual names, or None."""
-    if info.get("is_success") is None and isinstance(info.get("success"), int | float | np.number | np.bool_):
-        return info["success"]
+    if "success" in info and info.get("is_success") is None:
+        return info["success"] if isinstance(info["success"], int | float | np.number | np.bool_) else None
     return info.get("is_success")

@@ -21,10 +21,27 @@ from dqn_runner.envs.spec import ACTION_MASK
 from dqn_runner.kernels import losses
 from dqn_runner.kernels.network import KernelNetwork
 from dqn_runner.replay.batch import Batch
-
-Readout = Callable[[np.ndarray], np.ndarray]
+from dqn_runner.system.compiling import bound
 
 NO_MASK = np.ones((0, 1, 0), bool)  # every action is allowed
+
+
+class Readout:
+    """From a network's outputs to its values. With no kernel, they are the outputs themselves."""
+
+    def __init__(self, kernel: Callable[..., None] | None = None, *settings: Any) -> None:
+        self._kernel, self._settings = kernel, settings
+
+    def __call__(self, outputs: np.ndarray) -> np.ndarray:
+        if self._kernel is None:
+            return outputs[:, :, 0]
+        self._kernel(outputs, *self._settings, q := np.empty(outputs.shape[:2], np.float32))
+        return q
+
+    def bind(self, outputs: np.ndarray) -> tuple[np.ndarray, list[Callable[[], None]]]:
+        """The values, and the calls that make them those of whatever `outputs` holds."""
+        q = self(outputs)
+        return q, [bound(self._kernel, outputs, *self._settings, q)] if self._kernel else []
 
 
 def readout(agent: Agent) -> Readout | None:
@@ -37,25 +54,17 @@ def readout(agent: Agent) -> Readout | None:
 
     if isinstance(agent, C51) and inherits(C51, "atoms"):
         atoms = agent.atoms(torch.device("cpu")).numpy()
-        return _filling(losses.expectations, atoms)
+        return Readout(losses.expectations, atoms)
     if inherits(QR):
-        return _filling(losses.means)
+        return Readout(losses.means)
     if isinstance(agent, DQN) and inherits(DQN) and agent.head_shape(1) == (1, 1):
-        return _filling(losses.unsquashed) if agent.config.squash else lambda outputs: outputs[:, :, 0]
+        return Readout(losses.unsquashed if agent.config.squash else None)
     return None
 
 
 def has_loss_kernel(agent: Agent) -> bool:
     methods = ("loss", "target", "bootstrap", "squashed", "soft_value")
     return type(agent) in LOSSES and readout(agent) is not None and as_shipped(agent, methods)
-
-
-def _filling(kernel: Callable[..., None], *settings: Any) -> Readout:
-    def read(outputs: np.ndarray) -> np.ndarray:
-        kernel(outputs, *settings, q := np.empty(outputs.shape[:2], np.float32))
-        return q
-
-    return read
 
 
 class Steps:

@@ -38,20 +38,18 @@ class KernelValues(Values):
         """Envs update `obs` in place. So views and calls are made once, as each costs as much as a small layer."""
         if obs is not self._obs:
             self._bind(obs)
-        self._forward()
-        self._choose()
+        for call in self._calls:
+            call()
         return self._actions
 
     def _bind(self, obs: Observations) -> None:
         network, x, first = self._network, self._prepare(obs), next(iter(obs.values()))
         outputs, actions = network.blank_outputs(len(first)), np.zeros(len(first), np.int64)
         self._obs, self._actions, mask = obs, actions, obs.get(ACTION_MASK, NO_MASK)
-        self._forward: Callable[[], Any] = lambda: network.outputs(self._prepare(obs), outputs)
-        self._choose: Callable[[], Any] = lambda: best_actions(self._readout(outputs), mask, actions)
-        if isinstance(x, np.ndarray) and np.may_share_memory(x, first):
-            self._forward = network.bind(x, outputs)
-        if np.may_share_memory(q := self._readout(outputs), outputs):
-            self._choose = bound(best_actions, q, mask, actions)
+        is_view = isinstance(x, np.ndarray) and np.may_share_memory(x, first)
+        forward = network.bind(x, outputs) if is_view else lambda: network.outputs(self._prepare(obs), outputs)
+        q, read = self._readout.bind(outputs)
+        self._calls: list[Callable[[], Any]] = [forward, *read, bound(best_actions, q, mask, actions)]
 
 
 class KernelSteps(transitions.Steps):

@@ -65,9 +65,20 @@ class KernelNetwork:
 
     def bind(self, x: np.ndarray, outputs: np.ndarray) -> Callable[[], Any]:
         """`outputs`, on whatever `x` holds at each call."""
-        if self.stream or self._convolves or self._scale:
+        if self._convolves or self._scale:
             return partial(self.outputs, x, outputs)
-        return bound(dense.forward, self._weights, self._layers, x, _NO_TAPE, outputs)
+        if not self.stream:
+            return bound(dense.forward, self._weights, self._layers, x, _NO_TAPE, outputs)
+        noise, weights = np.empty(self._draws, np.float32), np.empty_like(self._weights)
+        perturb = bound(dense.perturb, self._weights, self._layers, noise, weights)
+        forward = bound(dense.forward, weights, self._layers, x, _NO_TAPE, outputs)
+
+        def noisy() -> None:
+            self.stream.rng.standard_normal(None, np.float32, noise)
+            perturb()
+            forward()
+
+        return noisy
 
     def forward(self, x: Any) -> tuple[np.ndarray, Any]:
         """The outputs, and all that `backward` needs."""

@@ -43,7 +43,7 @@ class Collector:
             self.statistics.observe(pool.obs)
         if self._states is not None:
             self._states[:] = self.actor.state
-        pool.steps.actions[:] = self.actor.act(pool.obs, step)
+        pool.steps.actions[...] = self.actor.act(pool.obs, step)
         self._chosen = True
 
     def collect(self, step: int) -> Mapping[int, Episode]:

@@ -68,6 +68,9 @@ class EpsilonGreedy(Explorer):
     def randomised(
         actions: np.ndarray, random: np.ndarray, num_actions: int, mask: np.ndarray | None, rng: np.random.Generator
     ) -> np.ndarray:
+        if len(random) == 1 and mask is None and random[0]:
+            actions[0] = int(rng.random() * num_actions)
+            return actions
         rows = random.nonzero()[0]
         actions[rows] = random_actions(rng.random(len(rows)), num_actions, None if mask is None else mask[rows])
         return actions

@@ -13,7 +13,7 @@ Schedule = Callable[[int], float]
 
 def crossed(before: int, after: int, every: int) -> int:
     """How many multiples of `every` are in (before, after]. A modulo test would miss them with several envs."""
-    return max(0, after // every - before // every) if every else 0
+    return after // every - before // every if every and after > before else 0
 
 
 def piecewise(points: Sequence[tuple[int, float]]) -> Schedule:

@@ -12,7 +12,7 @@ import numpy as np
 
 from dqn_runner.base.sampler import Sampler
 from dqn_runner.config.schema import PriorityConfig
-from dqn_runner.system.compiling import exact_kernel
+from dqn_runner.system.compiling import bound, exact_kernel
 
 
 class Batched(Sampler):
@@ -34,17 +34,19 @@ class Uniform(Batched):
     def __init__(self, rows: int) -> None:
         self._members = np.zeros(rows, np.int32)
         self._place = np.zeros(rows, np.int32)  # 1 + the row's index in `_members`, or 0
-        self._count = 0
+        self._count, some = 0, np.empty(0, np.int64)
+        self._change = bound(_change_members, self._members, self._place, later=(0, some))
+        self._pick = bound(_pick, self._members, later=(0, np.empty(0), some, np.empty(0, np.float32)))
 
     def __len__(self) -> int:
         return self._count
 
     def apply(self, changes: np.ndarray) -> None:
-        self._count = _change_members(self._members, self._place, self._count, changes)
+        self._count = self._change(self._count, np.ascontiguousarray(changes, np.int64))
 
     def sample(self, size: int, step: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         rows, weights = np.empty(size, np.int64), np.empty(size, np.float32)
-        _pick(self._members, self._count, rng.random(size), rows, weights)
+        self._pick(self._count, rng.random(size), rows, weights)
         return rows, weights
 
     def state_dict(self) -> dict[str, Any]:
