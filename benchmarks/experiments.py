@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from benchmarks import deep_sea
+from benchmarks import deep_sea, small_presets
 from benchmarks.opponents import any_move, lost_games, searching, wins_and_blocks, won_games
 from dqn_runner.analysis.atari import random_and_human
 from dqn_runner.cli.evaluate import main as dqn_eval
@@ -125,6 +125,10 @@ UNSEEN = {  # the overrides after `env=gym`, and what is required at 100,000 ste
 }
 SEEDS = {"LunarLander": 7}  # some runs settle for hovering, so three say little
 MINATAR = {"Asterix": "17", "Breakout": "10", "Freeway": "50", "Seaquest": "20", "SpaceInvaders": "44"}
+
+SMALL = "env=minatar num_envs=8 agent.train_every=8 optimizer.lr=5e-4 eval.episodes=20 eval.max_steps=1000"
+PREDICTING = f"{SMALL} network.hidden=[128] agent.updates=1 agent.augment=none"
+MINATAR_RETURN = fresh("--episodes 100 eval.max_steps=2500")
 
 TABLES = [
     Table(
@@ -254,6 +258,60 @@ TABLES = [
         {"Episodes": deep_sea.episodes, "Treasures": deep_sea.treasures},
     ),
     Table(
+        "novelty",
+        "A bonus for novelty",
+        "The defaults of `env=gym`, on seeds 20 to 22. The one reward, of up to 1, is for fetching a key and opening a "
+        "door with it. The final policy on 100 fresh episodes.",
+        [
+            Row(f"unlock-{name}", f"env=gym env.id=MiniGrid-Unlock-v0 bonus={name}", 3, "Unlock", first_seed=20)
+            for name in ("rnd", "none")
+        ],
+        {"Return": own_return},
+    ),
+    Table(
+        "predicting",
+        "SPR and BBF, small",
+        "MinAtar's Breakout, where random play scores 0.5: the final policy on 100 fresh episodes. Images are not "
+        "shifted, as one cell is a tenth of this game. The prediction loss and the spread of its targets are those of "
+        "the last 5,000 steps. Features that had collapsed would have a spread of 0, and one guess for all steps "
+        "would then do as well as the predictions. BBF resets at steps 34,000 and 66,000.",
+        [
+            Row("small-spr", f"preset=spr {PREDICTING} total_steps=60000 eval.every=5000", 1, "SPR", first_seed=20),
+            Row(
+                "small-bbf",
+                f"preset=bbf {PREDICTING} total_steps=98000 eval.every=2000 network.convolutions.scale=1 "
+                "agent.resets.every=4000 agent.resets.count=2 agent.anneal.updates=1000",
+                1,
+                "BBF",
+                first_seed=20,
+            ),
+        ],
+        {
+            "Return": MINATAR_RETURN,
+            "Prediction loss": small_presets.last("spr_loss"),
+            "Its peak": small_presets.peak("spr_loss"),
+            "That of one guess": small_presets.constant_guess,
+            "Spread": small_presets.last("spr_spread"),
+        },
+    ),
+    Table(
+        "btr",
+        "BTR, small",
+        "The same game and measure.",
+        [
+            Row(
+                "small-btr",
+                f"preset=btr {SMALL} total_steps=80000 eval.every=5000 network.convolutions.scale=1 "
+                "network.dueling_streams=128 buffer.capacity=80000 agent.batch_size=32 agent.learning_starts=2000 "
+                "agent.target_every=100 exploration.points=[[0,1],[10000,0.01]]",
+                1,
+                "BTR",
+                first_seed=20,
+            )
+        ],
+        {"Return": MINATAR_RETURN},
+    ),
+    Table(
         "gamble",
         "Risk",
         "The safe action pays 1. The risky one pays 4 with probability 0.8 and otherwise -6, so its mean is 2 and its "
@@ -314,7 +372,7 @@ TABLES = [
             for game, goal in MINATAR.items()
             for name, agent, seed in (("pqn", "agent=pqn", 1), ("replay", "", 0))
         ],
-        {"Return": fresh("--episodes 100 eval.max_steps=2500"), "Alarms": alarms},
+        {"Return": MINATAR_RETURN, "Alarms": alarms},
     ),
     Table(
         "vizdoom",
@@ -339,5 +397,16 @@ TABLES = [
         ],
         {"Score": whole_games, "Human-normalised, %": human_normalised, "Alarms": alarms},
         alone=True,
+    ),
+    Table(
+        "drq",
+        "DrQ on Atari-100k",
+        "The whole protocol: 100,000 steps, and then 100 games at epsilon 0.001. A game takes over two hours on one "
+        "core. The reference is the published mean over seeds, as later papers quote it.",
+        [
+            Row(f"drq-{game.lower()}", f"env=atari env.id=ALE/{game}-v5 preset=drq", 1, "", score, first_seed=20)
+            for game, score in {"Boxing": "9.0", "Breakout": "19.8", "Pong": "-9.1"}.items()
+        ],
+        {"Score": summary("eval_return_mean")},
     ),
 ]
