@@ -260,13 +260,13 @@ TABLES = [
     Table(
         "novelty",
         "A bonus for novelty",
-        "The defaults of `env=gym`, on seeds 20 to 22. The one reward, of up to 1, is for fetching a key and opening a "
-        "door with it. The final policy on 100 fresh episodes.",
+        "The defaults of `env=gym`, on seeds 20 to 22. The one reward, of up to 1, is for the goal behind a locked "
+        "door. The final policy on 100 fresh episodes, greedily and at epsilon 0.05.",
         [
-            Row(f"unlock-{name}", f"env=gym env.id=MiniGrid-Unlock-v0 bonus={name}", 3, "Unlock", first_seed=20)
+            Row(f"door-{name}", f"env=gym env.id=MiniGrid-DoorKey-8x8-v0 bonus={name}", 3, "DoorKey", first_seed=20)
             for name in ("rnd", "none")
         ],
-        {"Return": own_return},
+        {"Return": own_return, "At epsilon 0.05": fresh("--episodes 100 --epsilon 0.05")},
     ),
     Table(
         "predicting",

@@ -8,7 +8,7 @@ import torch
 
 from dqn_runner.networks.heads import Head
 from dqn_runner.networks.scales import KNEE, NO_KNEE, compress, expand
-from dqn_runner.replay.batch import Batch
+from dqn_runner.replay.batch import NO_BONUS, Batch
 
 GAP = 10  # sizes this many times apart are of different kinds
 KEPT, KEEP_EVERY, LOOK_EVERY = 1024, 16, 256  # returns, from one batch in so many; batches between looks at them
@@ -66,9 +66,10 @@ class Units:
         returns, discounts = batch.returns, abs(batch.discounts)
         self._batches += 1
         if self._batches % KEEP_EVERY == 0 or not self._reward:
-            paid = returns != 0
+            own = (batch.columns or {}).get(NO_BONUS, returns)  # a bonus fades, and would leave the scale far too fine
+            paid = own != 0
             self._counts += len(paid), paid.sum(), (discounts == 0).sum(), discounts.sum()
-            self._kept = np.hstack([self._kept, [returns[paid], discounts[paid]]])[:, -KEPT:]
+            self._kept = np.hstack([self._kept, [own[paid], discounts[paid]]])[:, -KEPT:]
         changed = (self._batches % LOOK_EVERY == 0 or not self._reward) and self._kept.size > 0 and self._refit()
         if self._reward:
             changed |= self._note_outsized(returns - self.centre * (1 - discounts) if self.centre else returns)

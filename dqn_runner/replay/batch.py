@@ -8,6 +8,7 @@ import numpy as np
 Array = TypeVar("Array")  # NumPy arrays from the replay, tensors once on the device
 
 EXTRAS, WINDOW, WINDOW_OBS = "extras ", "window ", "later "  # what the names in `Batch.columns` start with
+NO_BONUS = "no bonus"  # the column of the returns without it, where there is one
 
 
 def under(prefix: str, named: Mapping[str, Array] | None) -> dict[str, Array]:

@@ -10,7 +10,7 @@ from dqn_runner.base.sampler import Sampler
 from dqn_runner.config.schema import BufferConfig
 from dqn_runner.envs.spec import Frame, Spec
 from dqn_runner.envs.timesteps import BEGAN, ENDED, MOVED, TimeSteps
-from dqn_runner.replay.batch import WINDOW, WINDOW_OBS, Batch, Sequences
+from dqn_runner.replay.batch import NO_BONUS, WINDOW, WINDOW_OBS, Batch, Sequences
 from dqn_runner.replay.columns import Sparse
 from dqn_runner.replay.extras import Extras
 from dqn_runner.replay.hindsight import Hindsight
@@ -189,7 +189,9 @@ class Replay:
         windows = Windows(*read_windows(starts, store.reward, store.flags, layout.ahead, store.size))
         if self.hindsight:
             relabelled, goals = self.hindsight.relabel(windows, self.rng)
+        columns = {}
         if self.bonus:
+            columns[NO_BONUS] = n_step_returns(*windows, layout.length, n, gamma)[0]
             self.bonus.add_bonus(windows, store)
         returns, discounts, spans, ends = n_step_returns(*windows, layout.length, n, gamma)
 
@@ -197,7 +199,9 @@ class Replay:
         if self.config.recurrent:
             sequences, rows, owners = self._line_up(windows, spans)
             weights = weights.repeat(np.minimum(windows.steps, layout.length))
-        obs, columns = store.observations(rows, by_row), self.extras.take(ends[0]) if self.extras else {}
+        obs = store.observations(rows, by_row)
+        if self.extras:
+            columns |= self.extras.take(ends[0])
         if self._lookahead:
             columns |= self._steps_ahead(windows, by_row)
 

@@ -20,6 +20,7 @@ from dqn_runner.learning.augment import shifted
 from dqn_runner.learning.methods import make_agent
 from dqn_runner.learning.rnd import ReturnScale, surprise
 from dqn_runner.networks.convolutions import max_pooled
+from dqn_runner.replay.batch import NO_BONUS, Batch
 from dqn_runner.run import configure
 
 PICTURES = "env.id=envs_for_tests:Spaces-v0 env.kwargs.observation=tiny_image"
@@ -248,3 +249,23 @@ def test_an_ensemble_reads_one_hot_inputs_as_it_does_any_others():
     found = [ensemble(each) for each in (x, x.clone().requires_grad_())]  # the second takes the plain product
     torch.testing.assert_close(*found)
     torch.testing.assert_close(*(torch.autograd.grad(each.square().sum(), ensemble.weights[0]) for each in found))
+
+
+def test_the_scale_of_values_follows_the_envs_rewards_and_not_the_fading_bonus(build):
+    """Fitted to the bonus, it would take the one real reward for an outlier."""
+    found = []
+    for bonus in (0.0, 1e-3):
+        units = build(TEXTBOOK, "network.scale_values=true").learner.units
+        own, ones = np.float32(np.arange(64) == 0), np.ones(64, np.float32)
+        batch = Batch({}, ones, own + bonus * np.linspace(1, 2, 64), 0.95 * ones, ones, columns={NO_BONUS: own})
+        units.observe(batch)
+        found.append((units.centre, units.unit, units.outsized))
+    assert found[0] == found[1] == (0, pytest.approx(0.3), False)
+
+
+def test_a_batch_has_its_returns_without_the_bonus_too(build):
+    loop = build(TEXTBOOK, "env.id=CartPole-v1 bonus=rnd")
+    advance(loop, 30)
+    batch = loop.learner.memory.sample(16, 30)[0]
+    assert (batch.columns[NO_BONUS] == 1).all()
+    assert (batch.returns > 1).all()
