@@ -33,12 +33,9 @@ class Health:
         self._start = 0 if agent.uses_rollouts else config.agent.learning_starts
         # These learn from rewards that the env has not paid in this run.
         self._has_other_rewards = bool(
-            config.buffer.her
-            or config.buffer.learned_her
-            or config.buffer.preload
-            or config.init_from
-            or config.bonus.name != "none"
+            config.buffer.her or config.buffer.learned_her or config.buffer.preload or config.init_from
         )
+        self._bonus = config.bonus.weight * (config.bonus.name != "none")  # the most that a step gets
         self._has_values = config.agent.target is None and not (agent.samples_actions or agent.optimistic)
         self._network = network
         self._support = (
@@ -110,7 +107,7 @@ class Health:
         if steps < PATIENCE[0] - EVERY:
             return None
         if self._has_values and not self._has_other_rewards and config.agent.gamma < 1 and (lowest or highest):
-            low, high = (each / (1 - config.agent.gamma) for each in (min(lowest, 0), max(highest, 0)))
+            low, high = (each / (1 - config.agent.gamma) for each in (min(lowest, 0), max(highest + self._bonus, 0)))
             if not low - (high - low) <= (q := float(values.max(axis=1).mean())) <= high + (high - low):
                 return (
                     f"Its Q-values are near {q:.3g}, but the rewards seen allow returns only from {low:.3g} to "
@@ -124,7 +121,7 @@ class Health:
                 f"Its input is constant: the observation has not changed in {step:,} steps. Check that the env returns "
                 "its new state, and that no wrapper or cast flattens it."
             )
-        if lowest == highest and not (highest and self.ended) and not self._has_other_rewards:
+        if lowest == highest and not (highest and self.ended) and not (self._has_other_rewards or self._bonus):
             if step < (self._patience_with_a_cost if highest < 0 else self._patience_for_a_reward):
                 return None
             return (

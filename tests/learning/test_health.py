@@ -9,6 +9,7 @@ LONG = "total_steps=3200 log_every=1000 eval.episodes=0 checkpoint.every=0 buffe
 STUCK = "env.id=toy_envs:Stuck-v0"
 # With one action to take, its first episodes are as good as any.
 FOUND_AT_ONCE = "env.id=awkward_envs:AwkwardSiren-v0 env.kwargs.length=2 env.actions=[0]"
+FAINT_BONUS = "bonus=rnd bonus.weight=1e-6"
 
 
 def findings(folder):
@@ -22,6 +23,7 @@ def findings(folder):
         (f"{STUCK} env.kwargs.pay=0", "each of 3,000 steps paid 0"),
         ("env.id=MountainCar-v0 agent=pqn num_envs=4", "paid -1"),
         (f"{STUCK} env.kwargs.pay=1e-6 network.scale_values=false optimizer.lr=0", "Q-values are near"),
+        (f"{STUCK} env.kwargs.pay=1e-6 network.scale_values=false optimizer.lr=0 {FAINT_BONUS}", "Q-values are near"),
         ("optimizer.lr=0", "greedy policy has not changed"),
     ],
 )
