@@ -1,6 +1,7 @@
 """Observations are read for what they are, and whole, after any common wrapper."""
 
 from functools import partial
+from inspect import getmembers, isclass
 
 import gymnasium as gym
 import minigrid.wrappers as minigrid
@@ -103,7 +104,7 @@ def test_rendered_pictures_are_pixels():
 
 def test_every_observation_wrapper_of_both_libraries_is_tried():
     classes = [getattr(wrappers, name) for name in wrappers.__all__ if "Observation" in name]
-    classes += [each for each in vars(minigrid).values() if getattr(each, "__module__", "") == minigrid.__name__]
+    classes += [each for _, each in getmembers(minigrid, isclass) if each.__module__ == minigrid.__name__]
     names = {
         each.__name__
         for each in classes
