@@ -28,7 +28,7 @@ from dqn_runner.replay.batch import Batch
 from dqn_runner.replay.buffer import Keys, Replay
 from dqn_runner.replay.rollout import Rollout
 from dqn_runner.system.plain import plain_copy
-from dqn_runner.system.targets import class_name, is_users
+from dqn_runner.system.targets import class_name
 
 PRETRAINING_TARGET = 100  # updates between copies, while there are no steps to count
 MOST_LATE = 8  # updates whose priorities may wait; a longer round sets them as it goes
@@ -143,15 +143,14 @@ class Learner(ABC):
             self._move_target(before, step)
 
     def _move_target(self, before: int, step: int) -> None:
-        if self.target is not None and (moves := crossed(before, step, self.config.target_every)):
-            for _ in range(moves):
+        if self.target is not None:
+            for _ in range(crossed(before, step, self.config.target_every)):
                 self.target.follow(self.weights, self.config.target_tau)
 
     def metrics(self, step: int) -> dict[str, float]:
         """Means over the updates since the last call."""
         values = {}
-        if is_users(self.agent):
-            self._check_modules()
+        self._check_modules()
         if self._count:
             sums = {"loss": self._loss, "q_mean": self._q, "grad_norm": self._norm}
             values = {name: float(total) / self._count for name, total in sums.items()}
