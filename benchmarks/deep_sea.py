@@ -1,9 +1,9 @@
 """bsuite's test of whether deep sea is solved: fewer than 90% of all episodes so far have missed the treasure."""
 
-import json
 from pathlib import Path
 from typing import Any
 
+from dqn_runner.analysis.logs import read_series
 from dqn_runner.base.callback import Run
 from dqn_runner.extend import Callback
 
@@ -28,8 +28,7 @@ class UntilSolved(Callback):
 
 def returns(run: Path) -> list[float]:
     """Of the training episodes."""
-    logged = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
-    return [line["episode_return"] for line in logged if "episode_return" in line]
+    return read_series(run, "episode_return").values.tolist()
 
 
 def episodes(run: Path) -> float:

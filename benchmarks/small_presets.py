@@ -1,25 +1,20 @@
 """What the logs of a small SPR or BBF run say of its predictions."""
 
-import json
 import math
 from collections.abc import Callable
 from pathlib import Path
-from statistics import fmean
+
+from dqn_runner.analysis.logs import read_series
 
 ENDS = 5  # log lines that stand for the end of a run
 
 
-def logged(run: Path, key: str) -> dict[int, float]:
-    lines = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
-    return {line["step"]: line[key] for line in lines if key in line}
-
-
 def peak(key: str) -> Callable[[Path], float]:
-    return lambda run: max(logged(run, key).values())
+    return lambda run: float(read_series(run, key).values.max())
 
 
 def last(key: str) -> Callable[[Path], float]:
-    return lambda run: fmean(list(logged(run, key).values())[-ENDS:])
+    return lambda run: float(read_series(run, key).values[-ENDS:].mean())
 
 
 def constant_guess(run: Path) -> float:
