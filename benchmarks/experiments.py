@@ -128,6 +128,7 @@ MINATAR = {"Asterix": "17", "Breakout": "10", "Freeway": "50", "Seaquest": "20",
 
 SMALL = "env=minatar num_envs=8 agent.train_every=8 optimizer.lr=5e-4 eval.episodes=20 eval.max_steps=1000"
 PREDICTING = f"{SMALL} network.hidden=[128] agent.updates=1 agent.augment=none"
+DRQ = "preset=drq agent.double=false overlap=false threads=1"
 MINATAR_RETURN = fresh("--episodes 100 eval.max_steps=2500")
 
 TABLES = [
@@ -401,10 +402,11 @@ TABLES = [
     Table(
         "drq",
         "DrQ on Atari-100k",
-        "The whole protocol: 100,000 steps, and then 100 games at epsilon 0.001. A game takes over two hours on one "
-        "core. The reference is the published mean over seeds, as later papers quote it.",
+        "The whole protocol: 100,000 steps, and then 100 games at epsilon 0.001. The target is copied after each "
+        "update, so `agent.double=false` saves a pass and changes no bit. The three runs shared two cores. The "
+        "reference is the published mean over seeds, as later papers quote it.",
         [
-            Row(f"drq-{game.lower()}", f"env=atari env.id=ALE/{game}-v5 preset=drq", 1, "", score, first_seed=20)
+            Row(f"drq-{game.lower()}", f"env=atari env.id=ALE/{game}-v5 {DRQ}", 1, "", score, first_seed=20)
             for game, score in {"Boxing": "9.0", "Breakout": "19.8", "Pong": "-9.1"}.items()
         ],
         {"Score": summary("eval_return_mean")},

@@ -53,12 +53,13 @@ class Backend(NamedTuple):
         compiles = config.compile is True and fixed_shapes and not (on_cpu and pictures)
         large = sum(parameter.numel() for parameter in network.parameters()) >= MANY_WEIGHTS
         on_cuda, unsaid = device.type == "cuda", undeclared(agent, network)
+        shifts_in_part = config.agent.augment == "shift" and (bool(parts) or not has_loss_kernel(agent))
         obstacles = {
             "compile=false": config.compile is False,
             f"no CUDA graph replays {' or '.join(unsaid)}, without capturable = True": on_cuda and bool(unsaid),
             f"the kernels are for CPUs, and the device is {device}": not on_cpu,
             "no kernel computes a recurrent core": network.core is not None,
-            "agent.augment makes images of floats": config.agent.augment == "shift",
+            "agent.augment needs kernels for all of the network and the loss, or for none": shifts_in_part,
             "amp asks for bfloat16": config.amp is True or (pictures and use_amp(config.amp, device)),
             f"a network this large can use {threads} threads": large and threads >= MANY_THREADS,
             f"no kernel computes {' or '.join(parts)}": compiles and bool(parts),
@@ -114,17 +115,16 @@ class Backend(NamedTuple):
         frames: DeviceFrames | None = None,
     ) -> Autograd:
         config = self.config
+        images = [each.name for each in self.spec.fields if each.kind == "image" and config.agent.augment == "shift"]
         if self.obstacle:
             amp = use_amp(config.amp, online.device)
-            images = [
-                each.name for each in self.spec.fields if each.kind == "image" and config.agent.augment == "shift"
-            ]
             options = config.buffer.reads_errors, amp, self.compiled, frames, images
             return Autograd(self.agent, online, target, weights, *options)
         kernels = KernelNetwork(online, weights)
         both = kernels, KernelNetwork(target, target_weights) if target_weights else kernels
-        kind = KernelGradient if self.has_loss else KernelAutograd
-        return kind(self.agent, *both, weights, config.buffer.reads_errors)
+        if self.has_loss:
+            return KernelGradient(self.agent, *both, weights, config.buffer.reads_errors, images)
+        return KernelAutograd(self.agent, *both, weights, config.buffer.reads_errors)
 
     def updater(self, weights: Weights, gradient: Autograd) -> Updater:
         config, kind = self.config, KernelOptimizer if self.on_cpu else Optimizer

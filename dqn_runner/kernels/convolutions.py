@@ -9,42 +9,49 @@ from dqn_runner.envs.spec import Field
 from dqn_runner.kernels.layers import activate, activate_backward, layer_table, part, tape_size
 from dqn_runner.kernels.matmul import floats, matmul, transpose
 from dqn_runner.kernels.patches import CELL, distinct
-from dqn_runner.kernels.vectors import LANES, load, store
+from dqn_runner.kernels.vectors import LANES, load, splat, store
 from dqn_runner.networks.encoders import ImageEncoder
 from dqn_runner.networks.inputs import one_hot_offsets
 from dqn_runner.networks.weights import Weights
 from dqn_runner.system.compiling import helper, long_kernel
 
 CHUNK = 64  # patches that are gathered and multiplied at a time, so that they stay in the cache
+PADDING = -1  # in place of a row: zeros
 
 
 class Patches(NamedTuple):
     """What a batch of images comes to, whatever the weights."""
 
     cells: np.ndarray  # the floats of each distinct cell: a square of pixels, as wide as the first layer's stride
-    sources: np.ndarray  # layer by layer, for each distinct patch, the rows of the table below that make it up
+    sources: np.ndarray  # layer by layer, each distinct patch's rows in the table below, or PADDING
     counts: np.ndarray  # each layer's distinct patches
     grid: np.ndarray  # (batch, positions): the last layer's row at each
 
 
 def supports(field: Field, part: ImageEncoder) -> bool:
     layers = [layer for layer in part.stages.modules() if isinstance(layer, nn.Conv2d)]
-    plain = part.is_plain and part.gate is None and all(layer.padding == (0, 0) for layer in layers)
+    plain = not (part.config.pool or part.config.renormalize or part.gate)
+    plain = plain and all(layer.padding == (0, 0) for layer in layers)
     plain = plain and not (layers and layers[0].kernel_size[0] % layers[0].stride[0])  # it is read in whole cells
-    return plain and not (field.kind == "codes" and part.padding)
+    return plain and not (field.kind == "codes" and (part.padding or part.config.padding == "same"))
 
 
 class Convolutions:
     def __init__(self, field: Field, encoder: ImageEncoder, weights: Weights) -> None:
         modules = [module for stage in encoder.stages for module in stage.children()]
+        pads = [module.padding for module in modules if isinstance(module, nn.ZeroPad2d)]
+        modules = [module for module in modules if not isinstance(module, nn.ZeroPad2d)]
         first, *others = (module for module in modules if isinstance(module, nn.Conv2d))
         self._field, self._weights, self._layers = field, weights.flat.numpy(), layer_table(modules, weights)
         self._cell = cell = first.stride[0]
         side = first.kernel_size[0] // cell
-        self._windows = np.array([(side, 1), *((layer.kernel_size[0], layer.stride[0]) for layer in others)])
-        _, beside, _, below = encoder.padding or (0, 0, 0, 0)
-        self._padding = ((0, 0), (0, 0), (0, below), (0, beside)) if encoder.padding else None
-        self._words = (field.kind, field.dtype, cell, (field.shape[2] + beside) % CELL) == ("image", "uint8", CELL, 0)
+        # Each layer's side and stride, and its padding on the left, right, top and bottom. The first pads pixels.
+        self._windows = np.zeros((1 + len(others), 6), np.int64)
+        self._windows[:, :2] = [(side, 1), *((layer.kernel_size[0], layer.stride[0]) for layer in others)]
+        self._windows[1:, 2:] = pads[1:] or 0
+        left, right, top, bottom = edges = pads[0] if pads else encoder.padding or (0, 0, 0, 0)
+        self._padding = ((0, 0), (0, 0), (top, bottom), (left, right)) if any(edges) else None
+        self._words = (field.kind, cell, (left + field.shape[2] + right) % CELL) == ("image", CELL, 0)
         # The first layer's weights lie as (y, x, channel), and its patches as (cell's y, cell's x, channel, y, x).
         places = np.arange(first.weight[0].numel()).reshape(side, cell, side, cell, -1)
         self._order = places.transpose(0, 2, 4, 1, 3).ravel()
@@ -53,7 +60,7 @@ class Convolutions:
         field, cell = self._field, self._cell
         planes = frames.reshape(len(frames), -1, *frames.shape[3:])
         planes = np.ascontiguousarray(np.pad(planes, self._padding) if self._padding else planes)
-        if self._words:  # four pixels at a time
+        if self._words and planes.dtype == np.uint8:  # four pixels at a time
             table, *rest = _find(planes.view(np.int32), cell, 1, self._windows)
             return Patches(_from_bytes(table.view(np.uint8), np.float32(1 / field.scale)), *rest)
         table, *rest = _find(planes.astype(np.float32, copy=False).view(np.int32), cell, cell, self._windows)
@@ -83,7 +90,11 @@ def _find(
         room += grid.size * windows[depth, 0] ** 2
     sources, counts, at = np.empty(room, np.int32), np.empty(len(windows), np.int64), 0
     for depth in range(len(windows)):
-        side, stride = windows[depth, 0], windows[depth, 1]
+        side, stride, left, right, top, bottom = windows[depth]
+        if left + right + top + bottom:
+            batch, _, rows, columns = grid.shape
+            inner, grid = grid, np.full((batch, 1, top + rows + bottom, left + columns + right), PADDING, np.int32)
+            grid[:, :, top : top + rows, left : left + columns] = inner
         grid, patches = distinct(grid, side, side, stride, stride)
         counts[depth] = len(patches)
         for row in patches.ravel():
@@ -108,7 +119,7 @@ def _gather(table: np.ndarray, sources: np.ndarray, first: int, result: np.ndarr
     for i in range(result.size // width):
         at = sources[first + i] * width
         for j in range(0, width, LANES):
-            store(result, i * width + j, width - j, load(table, at + j, width - j))
+            store(result, i * width + j, width - j, load(table, at + j, width - j) if at >= 0 else splat(0))
 
 
 @helper
@@ -117,7 +128,7 @@ def _scatter(table: np.ndarray, sources: np.ndarray, first: int, values: np.ndar
     width = table.shape[1]
     for i in range(values.size // width):
         at = sources[first + i] * width
-        for j in range(0, width, LANES):
+        for j in range(0, width if at >= 0 else 0, LANES):
             store(table, at + j, width - j, load(table, at + j, width - j) + load(values, i * width + j, width - j))
 
 

@@ -1,6 +1,6 @@
 """Stand-ins for `TorchValues` and `Autograd`, over a `KernelNetwork`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from itertools import cycle
 from typing import Any
@@ -13,6 +13,7 @@ from dqn_runner.base.agent import Agent, has_hook
 from dqn_runner.base.batch import Inputs
 from dqn_runner.envs.spec import ACTION_MASK, Observations
 from dqn_runner.kernels.agents import LOSSES, NO_MASK, Readout, Steps, readout
+from dqn_runner.kernels.augment import shifted
 from dqn_runner.kernels.losses import best_actions, weighted_means
 from dqn_runner.kernels.network import KernelNetwork, left_to_pytorch
 from dqn_runner.learning import transitions
@@ -162,21 +163,37 @@ class KernelGradient(KernelAutograd):
     """A built-in loss, with no PyTorch at all."""
 
     def __init__(
-        self, agent: Agent, online: KernelNetwork, target: KernelNetwork, weights: Weights, prioritized: bool
+        self,
+        agent: Agent,
+        online: KernelNetwork,
+        target: KernelNetwork,
+        weights: Weights,
+        prioritized: bool,
+        images: Collection[str] = (),
     ) -> None:
+        """`images` are augmented."""
         super().__init__(agent, online, target, weights, prioritized)
-        self._rule = LOSSES[type(agent)](agent, online, target)
+        self._rule, self._images = LOSSES[type(agent)](agent, online, target), images
         self._begun: dict[int, Steps] = {}
+
+    def transitions(self, batch: Batch[np.ndarray], step: int) -> KernelSteps:
+        return super().transitions(self._augmented(batch), step)
+
+    def _augmented(self, batch: Batch[np.ndarray]) -> Batch[np.ndarray]:
+        stream = self.agent.augment_stream
+        return batch._replace(obs={k: shifted(x, stream) if k in self._images else x for k, x in batch.obs.items()})
 
     def begin(self, batch: Batch[np.ndarray], busy: Callable[[], bool]) -> None:
         rule = self._rule
-        if busy():
+        if busy() and not self._images:  # shifts must be drawn in order
             self._begun[id(batch.obs)] = steps = Steps(batch, self._online, rule.bootstraps)
             if busy() and rule.bootstraps and rule.target is not rule.online and not rule.target.stream:
                 rule.next_outputs(steps)
 
     def __call__(self, batch: Batch[np.ndarray], step: int) -> Update:
         online, rule = self._online, self._rule
+        if self._images:
+            batch = self._augmented(batch)
         steps = self._begun.pop(id(batch.obs), None) or Steps(batch, online, rule.bootstraps)
         arguments = rule.arguments(steps)
         outputs, kept = online.forward(steps.now)

@@ -80,9 +80,8 @@ _wide, _half, _edge = _tile(4, WIDEST), _tile(8, WIDEST // 2), _tile(8, 1, parti
 @helper
 def matmul(a: np.ndarray, b: np.ndarray, c: np.ndarray, add: bool) -> None:
     """c = a @ b, or with `add` c += a @ b, in float32. `a` may have any strides."""
-    band = (
-        8 if b.size <= CACHED < c.size else len(a)
-    )  # rows of c that are finished together: a large one is written in order
+    # Rows of c that are finished together. A large one is written in order, unless b would come from memory each time.
+    band = 8 if c.size > CACHED and b.size <= 2 * CACHED else len(a)
     for top in range(0, len(a), band):
         j, bottom = 0, min(top + band, len(a))
         while j < b.shape[1]:

@@ -20,11 +20,16 @@ def shifted(stacks: Tensor, stream: Stream) -> Tensor:
 
     It is a crop at a random place, from the picture with its edges repeated.
     """
-    x, device = stacks.flatten(0, -5).flatten(1, 2), stacks.device
-    for axis, uniform in zip((2, 3), stream.uniform(2, len(x), 1, device=device), strict=True):
-        side = x.shape[axis]
+    x = stacks.flatten(0, -5).flatten(1, 2)
+    rows, columns, gains = draw(x, stream)
+    x = x.gather(2, rows[:, None, :, None].expand_as(x)).gather(3, columns[:, None, None].expand_as(x))
+    return (x * gains[:, None, None, None]).view(stacks.shape)
+
+
+def draw(images: Tensor, stream: Stream) -> tuple[Tensor, Tensor, Tensor]:
+    """For each of `(batch, channels, height, width)`, the rows and the columns to read, and the gain."""
+    places, device = [], images.device
+    for side, uniform in zip(images.shape[2:], stream.uniform(2, len(images), 1, device=device), strict=True):
         most = max(1, round(side / PIXELS_PER_SHIFT))
-        places = (torch.arange(side, device=device) + (uniform * (2 * most + 1)).long() - most).clamp(0, side - 1)
-        x = x.gather(axis, places[:, None].unsqueeze(5 - axis).expand_as(x))
-    gain = 1 + INTENSITY * stream.normal(len(x), 1, 1, 1, device=device).clamp(-2, 2)
-    return (x * gain).view(stacks.shape)
+        places.append((torch.arange(side, device=device) + (uniform * (2 * most + 1)).long() - most).clamp(0, side - 1))
+    return places[0], places[1], 1 + INTENSITY * stream.normal(len(images), device=device).clamp(-2, 2)

@@ -200,6 +200,7 @@ def test_the_policy_that_plays_is_the_one_that_is_saved(tmp_path):
     "options",
     [
         f"{PICTURES} preset=drq {SMALL} buffer=[recurrent,compressed] buffer.sequence.length=3",
+        f"{PICTURES} preset=drq {SMALL} overlap=true threads=2",
         f"preset=der {SMALL}",
         f"{PICTURES} preset=spr {SMALL} network.convolutions.padding=same",
         f"{PICTURES} preset=bbf {SMALL} network.convolutions.scale=1 overlap=true "

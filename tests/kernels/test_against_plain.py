@@ -38,6 +38,7 @@ MASK = Field(ACTION_MASK, "mask", (ACTIONS,), "bool")
 SCREEN = Field("s", "image", (1, 60, 60), "uint8", stack=4, scale=255.0)
 GRID = Field("grid", "codes", (2, 5, 6), "uint8", stack=2, sizes=(4, 3))
 TEXT = Field("mission", "text", (3,), "int32")
+BITS = Field("g", "image", (4, 9, 10), "bool")
 ODD_SCREEN = Field("s", "image", (1, 40, 42), "uint8", scale=255.0)
 
 
@@ -95,11 +96,14 @@ def assert_paths_agree(config, spec, batch):
                 network.head.scale.numbers.copy_(torch.tensor(numbers))
     weights, target_weights = Weights(online), None if target is online else Weights(target)
     path = Backend.choose(config, spec, agent, online)
-    fast, plain = path.gradient(online, weights, target, target_weights), Autograd(agent, online, target, weights)
+    images = [field.name for field in spec.fields if field.kind == "image" and config.agent.augment == "shift"]
+    fast = path.gradient(online, weights, target, target_weights)
+    plain = Autograd(agent, online, target, weights, images=images)
 
     def seeded(function, *arguments):
         for i, (_, stream) in enumerate([*online.streams(), *target.streams()]):
             stream.rng = np.random.default_rng(i)
+        agent.augment_stream.rng = np.random.default_rng(9)
         torch.manual_seed(0)
         return function(*arguments)
 
@@ -169,6 +173,12 @@ def test_any_other_loss_head_or_encoder_goes_through_autograd(options, more):
         ("agent=qr", (Field("t", "image", (3, 47, 64), "uint8", scale=255.0), ODD_SCREEN)),
         ("agent=pqn", (Field("g", "image", (4, 10, 10), "bool"),)),
         ("agent=munchausen", (Field("f", "image", (2, 21, 18), "float32", stack=2, padded=True),)),
+        ("network=nature network.convolutions.padding=same", (SCREEN,)),
+        ("network=nature network.convolutions.padding=same agent.augment=shift", (SCREEN, VECTOR)),
+        ("network.convolutions.padding=same network.layer_norm=true", (replace(ODD_SCREEN, padded=True),)),
+        ("network.convolutions={padding:same,layers:[[5,3,1],[4,2,3],[3,7,1]]}", (BITS,)),
+        ("agent=munchausen agent.augment=shift", (Field("f", "image", (2, 21, 18), "float32"), ODD_SCREEN, GRID)),
+        ("network=mlp agent.augment=shift", (BITS,)),
         ("agent=dqn", (GRID, CATEGORIES, TEXT)),
         ("agent=dqn", (replace(GRID, shape=(2, 18, 20)),)),
         ("network=mlp", (GRID, Field("g", "image", (2, 3, 4), "uint8", scale=255.0))),
