@@ -180,6 +180,8 @@ class KernelGradient(KernelAutograd):
         return super().transitions(self._augmented(batch), step)
 
     def _augmented(self, batch: Batch[np.ndarray]) -> Batch[np.ndarray]:
+        if not self._images:
+            return batch
         stream = self.agent.augment_stream
         return batch._replace(obs={k: shifted(x, stream) if k in self._images else x for k, x in batch.obs.items()})
 
@@ -191,9 +193,7 @@ class KernelGradient(KernelAutograd):
                 rule.next_outputs(steps)
 
     def __call__(self, batch: Batch[np.ndarray], step: int) -> Update:
-        online, rule = self._online, self._rule
-        if self._images:
-            batch = self._augmented(batch)
+        online, rule, batch = self._online, self._rule, self._augmented(batch)
         steps = self._begun.pop(id(batch.obs), None) or Steps(batch, online, rule.bootstraps)
         arguments = rule.arguments(steps)
         outputs, kept = online.forward(steps.now)

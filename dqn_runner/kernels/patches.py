@@ -26,7 +26,8 @@ def supports(field: Field, part: nn.Module) -> bool:
     if not isinstance(part, ImageEncoder) or part.gate is not None or (field.kind, field.dtype) != ("image", "uint8"):
         return False
     first = next(layer for layer in part.modules() if isinstance(layer, nn.Conv2d))
-    return part.is_plain and first.stride == (CELL, CELL) and (field.padded or field.shape[2] % CELL == 0)
+    plain = (part.config.padding, part.config.pool, part.config.renormalize) == ("valid", 0, False)
+    return plain and first.stride == (CELL, CELL) and (field.padded or field.shape[2] % CELL == 0)
 
 
 class StoredFrames(ImageInput):

@@ -85,7 +85,7 @@ class ImageEncoder(nn.Module):
     ) -> None:
         super().__init__()
         self.stages = make_convolutions(name, shape, codes, gated, layer_norm, config)
-        self.config, self.is_plain = config, (config.padding, config.pool, config.renormalize) == ("valid", 0, False)
+        self.config = config
         below, beside = (margin(self.stages, side) * (config.padding == "valid") for side in shape[1:])
         self.padding = (0, beside, 0, below) if padded and (below or beside) else None
         self.drops_edges = not padded and bool(below or beside)
