@@ -215,15 +215,22 @@ def build_network(config: Config, spec: Spec, agent: Agent, device: torch.device
     linear: Linear = partial(NoisyLinear, sigma=sigma, stream=Stream()) if sigma else nn.Linear
     encoder = (
         Encoder(
-            spec.inputs, settings.name, _scaling(settings), settings.layer_norm, settings.text, settings.convolutions
+            spec.inputs,
+            settings.name,
+            _scaling(settings),
+            settings.layer_norm,
+            settings.text,
+            settings.convolutions,
+            settings.motion,
         )
         if settings.target is None
         else _own_encoder(settings, spec)
     )
-    if settings.convolutions.plain() != PLAIN.plain() and not any(
-        isinstance(each, ImageEncoder) for each in encoder.modules()
-    ):
-        raise InputError("network.convolutions is set, but this network has none of ours. Leave those keys out.")
+    if not any(isinstance(each, ImageEncoder) for each in encoder.modules()):
+        if settings.convolutions.plain() != PLAIN.plain():
+            raise InputError("network.convolutions is set, but this network has none of ours. Leave those keys out.")
+        if settings.motion and settings.name == "auto" and settings.target is None:
+            raise InputError("network.motion is for images, and this env observes none. Set network.motion=0.")
     agent.n_step = config.buffer.n_step
     with naming_own_classes(InputError):
         network = Network(encoder, spec, settings, agent, linear)

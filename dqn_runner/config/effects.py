@@ -62,6 +62,10 @@ def _idle(config: Config) -> Iterator[Rule]:
     buffer, exploration = config.buffer, config.exploration
     if config.network.normalize is True:
         yield ("network.rescale",), "with network.normalize=true"
+    if config.network.target or config.network.name == "mlp":
+        yield ("network.motion",), "without our convolutions"
+    if config.env.frame_stack == 1:
+        yield ("network.motion",), "with env.frame_stack=1"
     if not config.agent.resets.every:
         yield ("agent.resets.count", "agent.resets.keep"), "with agent.resets.every=0"
     if not config.agent.anneal.updates:

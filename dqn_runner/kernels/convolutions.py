@@ -43,7 +43,7 @@ class Convolutions:
         modules = [module for module in modules if not isinstance(module, nn.ZeroPad2d)]
         first, *others = (module for module in modules if isinstance(module, nn.Conv2d))
         self._field, self._weights, self._layers = field, weights.flat.numpy(), layer_table(modules, weights)
-        self._cell = cell = first.stride[0]
+        self._motion, self._cell = encoder.motion, (cell := first.stride[0])
         side = first.kernel_size[0] // cell
         # Each layer's side and stride, and its padding on the left, right, top and bottom. The first pads pixels.
         self._windows = np.zeros((1 + len(others), 6), np.int64)
@@ -57,6 +57,10 @@ class Convolutions:
         self._order = places.transpose(0, 2, 4, 1, 3).ravel()
 
     def prepare(self, frames: np.ndarray) -> Patches:
+        cells, *rest = self._patches(frames)
+        return Patches(self._motion(cells), *rest)
+
+    def _patches(self, frames: np.ndarray) -> Patches:
         field, cell = self._field, self._cell
         planes = frames.reshape(len(frames), -1, *frames.shape[3:])
         planes = np.ascontiguousarray(np.pad(planes, self._padding) if self._padding else planes)

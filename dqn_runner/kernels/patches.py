@@ -54,7 +54,7 @@ class PatchEncoder(ImageEncoder):
         grid, cells = distinct(frames.flatten(1, 2).contiguous().numpy().view(np.int32), CELL, 1, CELL, 1)
         if len(cells) > VARIED * grid.size:
             return super().forward(self.source(images), mission)
-        table = torch.from_numpy(cells.view(np.uint8)).float().mul_(self.source.scale)
+        table = self.motion(torch.from_numpy(cells.view(np.uint8)).float().mul_(self.source.scale))
         for depth, stage in enumerate(self.stages):
             first, *pointwise = stage.children()
             layer = cast(nn.Conv2d, first)

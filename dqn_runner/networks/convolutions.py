@@ -1,5 +1,8 @@
 """The convolutional stacks, by name."""
 
+from typing import Any, NamedTuple
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.parametrizations import spectral_norm
@@ -67,6 +70,24 @@ def _small(side: int, codes: bool) -> Layers:
     if codes:  # a cell means something by itself
         return [(16, 1, 1)]
     return [(16, min(side, 3), 1)]
+
+
+class Motion(NamedTuple):
+    """`network.motion`: a stack's newest frame stays, and each older one becomes `gain` times its excess over the next.
+
+    A layer can compute no more from these than from the frames, but most of its weights now see only what moves.
+    """
+
+    stack: int = 1
+    gain: float = 0.0
+
+    def __call__(self, stacks: Any) -> Any:
+        """An array or a tensor, with the frames along its second axis."""
+        if self.stack == 1 or not self.gain:
+            return stacks
+        join: Any = torch.cat if isinstance(stacks, Tensor) else np.concatenate
+        frame = stacks.shape[1] // self.stack
+        return join([self.gain * (stacks[:, :-frame] - stacks[:, frame:]), stacks[:, -frame:]], 1)
 
 
 class ChannelNorm(nn.LayerNorm):

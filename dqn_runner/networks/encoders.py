@@ -13,7 +13,7 @@ from dqn_runner.base.layers import renormalized
 from dqn_runner.config.schema import ConvolutionsConfig
 from dqn_runner.envs.spec import MISSION, Field, Spec
 from dqn_runner.errors import InputError
-from dqn_runner.networks.convolutions import PLAIN, SCREEN, make_convolutions, margin, max_pooled
+from dqn_runner.networks.convolutions import PLAIN, SCREEN, Motion, make_convolutions, margin, max_pooled
 from dqn_runner.networks.core import run_rnn
 from dqn_runner.networks.frozen import frozen_parts
 from dqn_runner.networks.inputs import Scaling, make_input
@@ -81,11 +81,12 @@ class ImageEncoder(nn.Module):
         gated: bool,
         layer_norm: bool,
         padded: bool,
-        config: ConvolutionsConfig = PLAIN,
+        config: ConvolutionsConfig,
+        motion: Motion,
     ) -> None:
         super().__init__()
         self.stages = make_convolutions(name, shape, codes, gated, layer_norm, config)
-        self.config = config
+        self.config, self.motion = config, motion
         below, beside = (margin(self.stages, side) * (config.padding == "valid") for side in shape[1:])
         self.padding = (0, beside, 0, below) if padded and (below or beside) else None
         self.drops_edges = not padded and bool(below or beside)
@@ -101,6 +102,7 @@ class ImageEncoder(nn.Module):
         self.map_shape = config.pool or last[2], config.pool or last[3], last[1]
 
     def forward(self, images: Tensor, mission: Tensor | None) -> Tensor:
+        images = self.motion(images)
         if self.padding:
             images = functional.pad(images, self.padding)
         for depth, stage in enumerate(self.stages):
@@ -175,6 +177,7 @@ class Encoder(FieldEncoder):
         layer_norm: bool = False,
         text: str = "gru",
         convolutions: ConvolutionsConfig = PLAIN,
+        motion: float = 0.0,
     ) -> None:
         super().__init__()
         self.fields, self.choices = fields, [choose(name, field, text) for field in fields]
@@ -189,9 +192,9 @@ class Encoder(FieldEncoder):
             if choice in simple:
                 self.parts.append(simple[choice]())
             else:
-                codes, gated = field.kind == "codes", self.mission is not None
+                codes, gated, changes = field.kind == "codes", self.mission is not None, Motion(field.stack, motion)
                 self.parts.append(
-                    ImageEncoder(choice, source.shape, codes, gated, layer_norm, field.padded, convolutions)
+                    ImageEncoder(choice, source.shape, codes, gated, layer_norm, field.padded, convolutions, changes)
                 )
         images = [part for part in self.parts if isinstance(part, ImageEncoder)]
         self.map_shape = images[0].map_shape if images and len(fields) == 1 else None

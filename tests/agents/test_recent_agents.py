@@ -222,6 +222,7 @@ def test_it_resumes_exactly(tmp_path, options):
     [
         ("agent.augment=shift", "observes none"),
         ("network.convolutions.scale=2", "has none of ours"),
+        ("network.motion=4 env.frame_stack=2", "network.motion is for images"),
         (f"{PICTURES} network.convolutions.spectral_norm=true", "network=impala"),
         (f"{PICTURES} network.convolutions.pool=50", "above the last map"),
         ("network.dueling=false network.dueling_streams=4", "network.dueling=true"),

@@ -179,6 +179,8 @@ def test_any_other_loss_head_or_encoder_goes_through_autograd(options, more):
         ("network.convolutions={padding:same,layers:[[5,3,1],[4,2,3],[3,7,1]]}", (BITS,)),
         ("agent=munchausen agent.augment=shift", (Field("f", "image", (2, 21, 18), "float32"), ODD_SCREEN, GRID)),
         ("network=mlp agent.augment=shift", (BITS,)),
+        ("network=small_cnn network.motion=4 network.layer_norm=true", (SCREEN, GRID, BITS)),
+        ("network.motion=2 agent.augment=shift", (Field("f", "image", (2, 21, 18), "float32", stack=3, padded=True),)),
         ("agent=dqn", (GRID, CATEGORIES, TEXT)),
         ("agent=dqn", (replace(GRID, shape=(2, 18, 20)),)),
         ("network=mlp", (GRID, Field("g", "image", (2, 3, 4), "uint8", scale=255.0))),
@@ -265,7 +267,8 @@ def test_accelerated_convolutional_network(name, screen, sprites):
     batch = random_batch(spec, 8, rng)
     frames = batch.obs["s"]
     frames[:] = np.where(rng.random(frames.shape) < sprites, frames, frames[0])
-    agent, online, target = networks(configured({"name": name, "hidden": [300, 300], "layer_norm": False}), spec)
+    network = {"name": name, "hidden": [300, 300], "layer_norm": False, "motion": 4.0 * (name == "small_cnn")}
+    agent, online, target = networks(configured(network), spec)
     quick, quick_target = copy.deepcopy(online), copy.deepcopy(target)
     accelerate(quick)
     accelerate(quick_target)

@@ -15,6 +15,13 @@ def test_pixels_are_scaled_and_stacked_as_channels():
     assert images.flatten().tolist() == pytest.approx([0, 0.2, 0.4, 1])
 
 
+def test_motion_keeps_the_newest_frame_and_shows_the_changes_before_it():
+    encoder, seen = Encoder([Field("x", "image", (2, 1, 1), "float32", stack=3)], "auto", motion=4), []
+    encoder.parts[0].stages[0].register_forward_pre_hook(lambda _, given: seen.append(given[0].flatten().tolist()))
+    encoder({"x": torch.tensor([[1.0, 5], [2, 5], [0, 5]]).view(1, 3, 2, 1, 1)})
+    assert seen == [[-4, 0, 8, 0, 0, 5]]
+
+
 def test_categories_are_one_hot_in_each_place_and_frame():
     source = make_input(Field("x", "categorical", (2,), "int64", stack=2, sizes=(2, 3)), False)
     assert source(torch.tensor([[[1, 0], [0, 2]]])).tolist() == [[0, 1, 1, 0, 0, 1, 0, 0, 0, 1]]
