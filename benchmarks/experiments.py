@@ -126,6 +126,9 @@ UNSEEN = {  # the overrides after `env=gym`, and what is required at 100,000 ste
 SEEDS = {"LunarLander": 7}  # some runs settle for hovering, so three say little
 MINATAR = {"Asterix": "17", "Breakout": "10", "Freeway": "50", "Seaquest": "20", "SpaceInvaders": "44"}
 
+ONE_LAYOUT = "env.wrappers=[{_target_:minigrid.wrappers.ReseedWrapper,seeds:[${seed}]}]"
+CORRIDOR = f"env=gym env.id=MiniGrid-KeyCorridorS3R2-v0 {ONE_LAYOUT} threads=1"
+
 SMALL = "env=minatar num_envs=8 agent.train_every=8 optimizer.lr=5e-4 eval.episodes=20 eval.max_steps=1000"
 PREDICTING = f"{SMALL} network.hidden=[128] agent.updates=1 agent.augment=none"
 DRQ = "preset=drq agent.double=false overlap=false threads=1"
@@ -259,15 +262,16 @@ TABLES = [
         {"Episodes": deep_sea.episodes, "Treasures": deep_sea.treasures},
     ),
     Table(
-        "novelty",
+        "corridor",
         "A bonus for novelty",
-        "The defaults of `env=gym`, on seeds 20 to 22. The one reward, of up to 1, is for the goal behind a locked "
-        "door. The final policy on 100 fresh episodes, greedily and at epsilon 0.05.",
+        "The defaults of `env=gym`, on seeds 23 to 27. The one reward, of up to 1, needs a key to be fetched, a door "
+        "unlocked, the key dropped and a ball picked up. Each seed keeps one layout of its own for all episodes. The "
+        "task was chosen, and the bonus tuned, on other seeds. A run stops once its greedy policy scores 0.8.",
         [
-            Row(f"door-{name}", f"env=gym env.id=MiniGrid-DoorKey-8x8-v0 bonus={name}", 3, "DoorKey", first_seed=20)
+            Row(f"corridor-{name}", f"{CORRIDOR} bonus={name} stop_at_return=0.8", 5, "KeyCorridor", first_seed=23)
             for name in ("rnd", "none")
         ],
-        {"Return": own_return, "At epsilon 0.05": fresh("--episodes 100 --epsilon 0.05")},
+        {"Return": summary("eval_return_mean")},
     ),
     Table(
         "predicting",

@@ -1,7 +1,8 @@
 """`bonus=rnd`: a reward for reaching observations that are new (Burda et al., 2019).
 
 A predictor learns what a fixed random network makes of each observation, and the bonus is its error. It is worked out
-when a step is sampled, so an old step's bonus fades as the predictor catches up.
+when a step is sampled, so an old step's bonus fades as the predictor catches up. A step that changes nothing
+in view gets none: the bonus of a new place would otherwise pay for standing in it.
 """
 
 from collections.abc import Mapping
@@ -10,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor, nn
 
 from dqn_runner.base.stream import to_device
@@ -65,6 +67,7 @@ def surprise(guesses: Tensor, targets: Tensor) -> Tensor:
 
 class RND(nn.Module):
     STREAMS = 32  # windows of each batch that the bonus's scale is taken from
+    SETTLED = 1000  # updates. The scale then starts afresh, as the untrained predictor's errors dwarf all later ones
 
     def __init__(self, config: BonusConfig, spec: Spec, device: torch.device) -> None:
         super().__init__()
@@ -79,13 +82,15 @@ class RND(nn.Module):
         self.target, self.predictor = (_Embedding(shapes, config.width, depth) for depth in (1, 2))
         self.to(device)
         self._optimizer = torch.optim.Adam(self.predictor.parameters(), config.lr, fused=device.type != "mps")
-        self._mean = torch.zeros((), device=device)
+        self._mean, self._updates = 0.0, 0
 
     def add_bonus(self, windows: Windows, store: Store) -> None:
         """To each real step's reward, for the frame that it reached. The predictor learns from each window's first."""
         real = np.arange(windows.rewards.shape[1]) < windows.steps[:, None]
-        rows, size = windows.rows[:, 1:].T[real.T], len(real)  # the first steps come first
-        stored = (to_device(store.frames[name].take(rows[:, None]), self._device) for name in self._names)
+        rows, size = sliding_window_view(windows.rows.T, 2, axis=0)[real.T], len(real)  # the first steps come first
+        pairs = [store.frames[name].take(rows) for name in self._names]  # each step's frames, before and after
+        moved = np.any([(each[:, 0] != each[:, 1]).reshape(len(rows), -1).any(axis=1) for each in pairs], axis=0)
+        stored = (to_device(each[:, 1:].copy(), self._device) for each in pairs)
         seen = []
         for x, source, moments in zip(stored, self.inputs, self._moments, strict=True):
             moments.observe((x := source(x))[:size])
@@ -99,22 +104,26 @@ class RND(nn.Module):
             first.mean().backward()
         self._optimizer.step()
         errors = torch.cat([first.detach(), later])
+        self._updates += 1
+        if self._updates == self.SETTLED:
+            self.scale.count.zero_()
         self.scale.observe(errors[torch.arange(self.STREAMS, device=self._device) % size])
         # Until F has spread out, its deviation says little, and no bonus is let above the weight.
-        bonuses = self._config.weight * (errors / self.scale.deviation()).clamp(max=1)
-        windows.rewards.T[real.T] += bonuses.cpu().numpy()
-        self._mean = bonuses.mean()
+        bonuses = self._config.weight * (errors / self.scale.deviation()).clamp(max=1).cpu().numpy() * moved
+        windows.rewards.T[real.T] += bonuses
+        self._mean = float(bonuses.mean())
 
     def metrics(self) -> dict[str, float]:
-        return {"bonus": float(self._mean)}
+        return {"bonus": self._mean}
 
     def saved(self) -> dict[str, Any]:
-        return {"modules": self.state_dict(), "optimizer": self._optimizer.state_dict()["state"], "mean": self._mean}
+        moments = self._optimizer.state_dict()["state"]
+        return {"modules": self.state_dict(), "optimizer": moments, "mean": self._mean, "updates": self._updates}
 
     def restore(self, state: Mapping[str, Any]) -> None:
         self.load_state_dict(state["modules"])
         self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": state["optimizer"]})
-        self._mean = state["mean"]
+        self._mean, self._updates = state["mean"], state["updates"]
 
 
 class _Embedding(nn.Module):

@@ -18,7 +18,7 @@ from dqn_runner.errors import InputError
 from dqn_runner.extend import Transitions
 from dqn_runner.learning.augment import shifted
 from dqn_runner.learning.methods import make_agent
-from dqn_runner.learning.rnd import ReturnScale, surprise
+from dqn_runner.learning.rnd import RND, ReturnScale, surprise
 from dqn_runner.networks.convolutions import max_pooled
 from dqn_runner.replay.batch import NO_BONUS, Batch
 from dqn_runner.run import configure
@@ -271,3 +271,27 @@ def test_a_batch_has_its_returns_without_the_bonus_too(build):
     batch = loop.learner.memory.sample(16, 30)[0]
     assert (batch.columns[NO_BONUS] == 1).all()
     assert (batch.returns > 1).all()
+
+
+def test_standing_still_earns_no_bonus(build):
+    loop = build(TEXTBOOK, "env.id=dqn_runner/Chain-v0 bonus=rnd env.actions=[1] buffer.n_step=1")
+    advance(loop, 30)
+    batch = loop.learner.memory.sample(64, 30)[0]
+    stuck = batch.columns[NO_BONUS] == 1  # the chain pays for pushing against its far end
+    assert 0 < stuck.sum() < 64
+    assert (batch.returns[stuck] == 1).all()
+    assert (batch.returns[~stuck] > 0).all()
+
+
+def test_the_bonuss_scale_forgets_the_untrained_predictor(tmp_path, monkeypatch):
+    options, last = "bonus=rnd bonus.lr=0.003 total_steps=900 agent.train_every=1 eval.every=0 checkpoint.every=0", {}
+    for settled in (600, 10**9):
+        monkeypatch.setattr(RND, "SETTLED", settled)
+        run(tmp_path / str(settled), options)
+        last[settled] = np.mean([value for _, value in series(tmp_path / str(settled), "bonus")[-10:]])
+    assert last[600] > 2 * last[10**9]
+
+
+def test_a_resume_keeps_the_moment_when_the_bonuss_scale_starts_afresh(tmp_path, monkeypatch):
+    monkeypatch.setattr(RND, "SETTLED", 12)
+    assert_resumes_exactly(tmp_path, "env.id=CartPole-v1 bonus=rnd", 37)
