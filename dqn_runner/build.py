@@ -119,9 +119,8 @@ def build_loop(
         caution(f"network.normalize has no effect: it standardises vectors, and {config.env.id} observes none.")
     health = Health(config, agent, actor, memory.store, network)
     collector = Collector(pool, actor, memory, statistics if statistics.samples else None, health)
-    acts_ahead = overlapping and on_cuda
-    overlap = "; the envs step beside the updates" if beside or acts_ahead else ""
-    return Loop(collector, learner, policy, streams, preloading, f"{backend}{overlap}", acts_ahead)
+    overlap = "; the envs step beside the updates" if beside or (overlapping and on_cuda) else ""
+    return Loop(collector, learner, policy, streams, preloading, f"{backend}{overlap}", overlapping)
 
 
 def build_offline_loop(

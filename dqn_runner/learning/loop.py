@@ -79,7 +79,7 @@ class Loop:
         """`streams` are the agent's and the network's. `preload` fills the replay of a new run, and says with what.
 
         `path` says how updates are computed, and why. With `acts_ahead`, the next actions are chosen before the
-        updates that fell due are queued, so that a GPU makes those while the envs step.
+        updates that fell due are queued, so that those are drawn and made while the envs step.
         """
         self.collector, self.learner, self.network, self.streams = collector, learner, network, streams
         self.pool, self.spec, self._preload = collector.pool, collector.pool.spec, preload

@@ -2,11 +2,13 @@
 
 import threading
 import time
+from itertools import pairwise
 
 import pytest
 import torch
 from run_tools import advance, assert_resumes_exactly, assert_same_run, resume, run, summary
 
+from dqn_runner.envs.workers import Workers
 from dqn_runner.errors import InputError, RunError
 from dqn_runner.learning.collector import Collector
 from dqn_runner.learning.overlap import OverlappedLearner
@@ -29,6 +31,18 @@ def test_the_actor_is_one_round_of_updates_behind(build):
         assert loop.updates == updates + 2
         assert torch.equal(loop.learner.acting.flat, before)
         assert not torch.equal(loop.learner.weights.flat, before)
+
+
+def test_workers_step_while_batches_are_drawn_and_change_nothing(tmp_path, monkeypatch):
+    options, stepping = f"{SCREENS} buffer=prioritized num_envs=2", []
+    run(tmp_path / "here", options)
+    start, finish, sample = Workers.start_step, Workers.step, OverlappedLearner._sample
+    monkeypatch.setattr(Workers, "start_step", lambda self: (stepping.append("start"), start(self))[1])
+    monkeypatch.setattr(Workers, "step", lambda self: (finish(self), stepping.append("finish"))[0])
+    monkeypatch.setattr(OverlappedLearner, "_sample", lambda *given: (stepping.append("draw"), sample(*given))[1])
+    run(tmp_path / "workers", options, "env.parallel=true")
+    assert_same_run(tmp_path / "workers", tmp_path / "here")
+    assert ("start", "draw") in pairwise(stepping)
 
 
 def test_with_random_actions_it_learns_what_the_plain_loop_does(tmp_path):
