@@ -132,6 +132,7 @@ CORRIDOR = f"env=gym env.id=MiniGrid-KeyCorridorS3R2-v0 {ONE_LAYOUT} threads=1"
 SMALL = "env=minatar num_envs=8 agent.train_every=8 optimizer.lr=5e-4 eval.episodes=20 eval.max_steps=1000"
 PREDICTING = f"{SMALL} network.hidden=[128] agent.updates=1 agent.augment=none"
 DRQ = "preset=drq agent.double=false overlap=false threads=1"
+DRQ_SCORES = {"Boxing": "9.0 (3.3 to 18.4)", "Breakout": "19.8 (9.7 to 120)", "Pong": "-9.1 (-20.5 to 19.0)"}
 MINATAR_RETURN = fresh("--episodes 100 eval.max_steps=2500")
 
 TABLES = [
@@ -408,10 +409,11 @@ TABLES = [
         "DrQ on Atari-100k",
         "The whole protocol: 100,000 steps, and then 100 games at epsilon 0.001. The target is copied after each "
         "update, so `agent.double=false` saves a pass and changes no bit. The three runs shared two cores. The "
-        "reference is the published mean over seeds, as later papers quote it.",
+        "reference is the published mean, and the range of the 100 runs of Agarwal et al., 2021, as the repository of "
+        "Micheli et al., 2023, keeps them.",
         [
             Row(f"drq-{game.lower()}", f"env=atari env.id=ALE/{game}-v5 {DRQ}", 1, "", score, first_seed=20)
-            for game, score in {"Boxing": "9.0", "Breakout": "19.8", "Pong": "-9.1"}.items()
+            for game, score in DRQ_SCORES.items()
         ],
         {"Score": summary("eval_return_mean")},
     ),
