@@ -42,7 +42,7 @@ gpu-check:
 	@python=$(PYTHON); $$python -c 'import dqn_runner.conf, stable_baselines3, xdist' 2>/dev/null \
 		|| { $(MAKE) gpu-venv && python=.venv/gpu/bin/python; } \
 	&& $$python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("PyTorch sees no CUDA device.")' \
-	&& { $$python -m pytest --numprocesses auto --maxprocesses 8 tests/training/test_cuda.py -k 'not pretended'; \
+	&& { $$python -m pytest --numprocesses auto --maxprocesses 8 tests/training/test_cuda*.py -k 'not pretended'; \
 		tests=$$?; $$python -m benchmarks.gpu && exit $$tests; }
 
 results: .venv/.dev .venv/.bench

@@ -62,6 +62,6 @@ class C51(DQN):
 
 def project(values: Tensor, probabilities: Tensor, atoms: Tensor) -> Tensor:
     """Share the probability at each value between its two neighbours among the atoms, which keeps the mean."""
-    below = torch.bucketize(values, atoms[1:-1])
+    below = (torch.bucketize(values, atoms) - 1).clamp(0, len(atoms) - 2)  # on CUDA, torch.compile fails on a slice
     upward = probabilities * ((values - atoms[below]) / atoms.diff().clamp(min=1e-30)[below]).clamp(0, 1)
     return torch.zeros_like(upward).scatter_add_(1, below, probabilities - upward).scatter_add_(1, below + 1, upward)

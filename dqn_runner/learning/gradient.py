@@ -11,7 +11,7 @@ from torch import Tensor
 from dqn_runner.base.agent import Agent
 from dqn_runner.base.batch import Transitions
 from dqn_runner.base.stream import to_device
-from dqn_runner.errors import OwnClassFailed
+from dqn_runner.errors import OwnClassFailed, RunError, brief
 from dqn_runner.learning.augment import augmented
 from dqn_runner.learning.frames import DeviceFrames
 from dqn_runner.learning.mistakes import checked_loss
@@ -61,15 +61,19 @@ class Autograd:
         self.flat = torch.zeros_like(weights.flat)
         self._views = weights.views(self.flat)
         self._loss: Callable[[Batch[Tensor], Tensor], Update] = self.loss
+        self._compiler_faults: tuple[type[Exception], ...] = ()
         if compile:
-            self._loss = torch.compile(self.loss, dynamic=False)
+            from torch._dynamo.exc import ShortenTraceback  # what a back end raises; it is slow to import
+
+            self._loss, self._compiler_faults = torch.compile(self.loss, dynamic=False), (ShortenTraceback,)
 
     def __call__(self, batch: Batch[np.ndarray], step: int) -> Update:
         return self.on_device(*self._move(batch, step))
 
     def on_device(self, batch: Batch[Tensor], step: Tensor) -> Update:
-        loss, q, errors, metrics = self._loss(self._gathered(batch), step)
-        with self._blaming(loss):
+        with self._compiling():
+            loss, q, errors, metrics = self._loss(self._gathered(batch), step)
+        with self._blaming(loss), self._compiling():
             gradients = torch.autograd.grad(loss, self._parameters, allow_unused=True, materialize_grads=True)
         torch._foreach_copy_(self._views, gradients)
         return loss.detach(), q, errors, metrics
@@ -86,6 +90,16 @@ class Autograd:
 
     def _checked_loss(self, transitions: Transitions, size: int) -> tuple[Tensor, Tensor, dict[str, Any]]:
         return checked_loss(self.agent.loss(transitions), size, self._prioritized, self.networks.agent_name)
+
+    @contextmanager
+    def _compiling(self) -> Iterator[None]:
+        try:
+            yield
+        except self._compiler_faults as error:
+            raise RunError(
+                f"torch.compile failed on the loss of {self.networks.agent_name}. Set compile=auto, or resume with it. "
+                f"The cause: {brief(error).partition(' Set TORCHDYNAMO')[0][:500]}"
+            ) from error
 
     @contextmanager
     def _blaming(self, loss: Tensor) -> Iterator[None]:

@@ -2,13 +2,15 @@
 
 import itertools
 import math
+from functools import partial
 from unittest import mock
 
 import pytest
 import torch
-from run_tools import advance, run, series, settings
+from run_tools import advance, resume, run, series, settings
 
 from dqn_runner.cli.run import main
+from dqn_runner.errors import RunError
 
 CHOICES = (
     [f"agent={name}" for name in ("dqn", "c51", "qr", "cvar", "a2c", "iqn", "munchausen", "pqn")],
@@ -78,6 +80,21 @@ def test_the_loss_compiles_as_one_graph(tmp_path, monkeypatch, options):
     assert backends == ["torch_compile", "torch"]
     assert spy.call_count == 1
     assert dict(series(tmp_path / "true", "loss")) == pytest.approx(dict(series(tmp_path / "false", "loss")), rel=1e-4)
+
+
+@pytest.mark.parametrize("stage", ["fw_compiler", "bw_compiler"])
+def test_a_compiler_that_fails_is_named_and_the_run_goes_on_without_it(tmp_path, monkeypatch, stage):
+    from torch._dynamo.backends.common import aot_autograd
+    from torch._inductor.exc import InductorError
+
+    def fail(*_):
+        raise InductorError(OSError("no compiler"), None)
+
+    backend = aot_autograd(**{"fw_compiler": lambda graph, _: graph, stage: fail})
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
+    with pytest.raises(RunError, match=r"torch\.compile failed on the loss of .*Set compile=auto.*no compiler"):
+        run(tmp_path, "network._target_=own_classes.Plain compile=true checkpoint.every=10")
+    assert resume(tmp_path, "compile=auto")["updates"] == 25
 
 
 @pytest.mark.parametrize(
