@@ -72,6 +72,7 @@ network:
   dueling_streams: ${tuned:0}  # with dueling, the value and the advantages each get a hidden layer of this width
   noisy_layers: ${tuned:0.0}   # the sigma of exploration=noisy, beside any other exploration; 0: none
   weight_init: ${tuned:default}  # or xavier, with zero biases
+  output_gain: ${tuned:1.0}  # from 0 to 1: the output layer's first weights are multiplied by this
   motion: ${tuned:0.0}    # our convolutions see a stack's newest frame, and this many times each change between frames; 0: the frames
   convolutions:
     layers: ${tuned:[]}   # in place of the network's own: [channels, kernel, stride] for each

@@ -236,6 +236,7 @@ def build_network(config: Config, spec: Spec, agent: Agent, device: torch.device
         network.adopt(agent)
     if settings.weight_init == "xavier":
         network.start_as_xavier()
+    network.scale_outputs(settings.output_gain)
     dense = [layer for layer in (*network.dense, *network.head.modules()) if isinstance(layer, nn.Linear)]
     if (sigma or exploration.name == "param_noise") and not dense:
         noise = "network.noisy_layers" if settings.noisy_layers else f"exploration={exploration.name}"

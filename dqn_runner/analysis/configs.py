@@ -23,7 +23,7 @@ _ADDED = {
         *("optimizer._target_", "exploration._target_", "exploration.fraction", "exploration.finite_steps"),
         *("agent.augment", "agent.acts_with_target", "network.dueling_streams", "network.noisy_layers"),
         *("network.weight_init", "env.game", "exploration.temperature", "eval.opening", "eval.average"),
-        *("exploration.short_steps", "network.motion"),
+        *("exploration.short_steps", "network.motion", "network.output_gain"),
         *(key for key in schema_keys() if key.startswith("data.")),
         *(key for key in schema_keys() if key.startswith(("agent.resets.", "agent.anneal.", "network.convolutions."))),
     )

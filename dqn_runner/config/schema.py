@@ -132,6 +132,7 @@ class NetworkConfig(Pluggable):
     dueling_streams: Annotated[Count, Field(le=limits.WIDTH)] = 0
     noisy_layers: NonNegative = 0.0
     weight_init: Literal["default", "xavier"] = "default"
+    output_gain: Share = 1.0
     motion: NonNegative = 0.0
     convolutions: ConvolutionsConfig = Field(default_factory=ConvolutionsConfig)
 

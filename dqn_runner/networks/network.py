@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from dqn_runner import migrate
 from dqn_runner.base.agent import Agent
 from dqn_runner.base.batch import Inputs
+from dqn_runner.base.layers import Streams
 from dqn_runner.base.stream import Stream
 from dqn_runner.config.schema import NetworkConfig
 from dqn_runner.envs.spec import Spec
@@ -61,6 +62,16 @@ class Network(nn.Module):
                 for name, parameter in layer.named_parameters():
                     if parameter.requires_grad and "sigma" not in name:
                         (nn.init.xavier_uniform_ if parameter.ndim > 1 else nn.init.zeros_)(parameter)
+
+    def scale_outputs(self, gain: float) -> None:
+        """Multiply the output layer's weights and bias: the last trained matrix's, or that of each dueling stream."""
+        streams = [each for part in self.head.modules() if isinstance(part, Streams) for each in part.children()]
+        for part in streams or [nn.ModuleList([self.encoder, self.dense, self.head])]:
+            for name, parameter in reversed(list(part.named_parameters())):
+                if parameter.requires_grad and "sigma" not in name:
+                    parameter.detach().mul_(gain)
+                    if parameter.ndim > 1 and "bias" not in name:
+                        break
 
     @property
     def state_size(self) -> int:

@@ -55,3 +55,25 @@ def test_rescale_maps_the_bounds_to_one(build, compile):
     obs = {trainer.spec.fields[0].name: torch.tensor([[[-1.2, 0.07]], [[0.6, 0]]]).numpy()}
     values = trainer.collector.actor.values(obs, trainer.collector.actor.state)
     assert values.ravel().tolist() == pytest.approx([-1, 1, 0, 1, 0, 0], abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "network.dueling=true",
+        "network.hidden=[] exploration=noisy",
+        "network.dueling=true network.dueling_streams=4",
+        "agent=qr network.weight_init=xavier",
+        "agent=iqn",
+        "agent=btr network.dueling=true network.dueling_streams=4",
+        "agent=bootstrapped agent.prior_scale=0 bonus=rnd",
+    ],
+)
+def test_the_output_gain_scales_the_first_values(build, options):
+    obs, found = torch.linspace(-1, 1, 12).view(3, 1, 4), []
+    for gain in (1, 0.25):
+        trainer = build(options, f"network.output_gain={gain}")
+        (name,) = (field.name for field in trainer.spec.inputs)
+        found.append(trainer.learner.agent.q_values(trainer.network.eval()({name: obs})[0]))
+    assert found[0].abs().min() > 0
+    torch.testing.assert_close(found[1], found[0] / 4)
