@@ -17,7 +17,7 @@ from dqn_runner.distributed import plan
 from dqn_runner.distributed.messages import Report, Snapshot, saved_buffers
 from dqn_runner.distributed.workspace import Workspace
 from dqn_runner.errors import cautions_to
-from dqn_runner.learning.device import configured, pick_device, pick_threads
+from dqn_runner.learning.device import configured, has_screens, pick_device, pick_threads
 from dqn_runner.learning.loop import Finished
 from dqn_runner.learning.schedules import crossed
 from dqn_runner.networks.network import Network
@@ -52,7 +52,8 @@ class Worker:
         pool = build_pool(config, seed, self._cleanup, learned)
         device = pick_device(config.device, pool.spec)
         threads = pick_threads(config, pool.spec, device)
-        self._cleanup.enter_context(configured(device, threads, config.deterministic, not config.buffer.recurrent))
+        fixed_shapes, screens = not config.buffer.recurrent, has_screens(pool.spec)
+        self._cleanup.enter_context(configured(device, threads, config.deterministic, fixed_shapes, screens))
         self.trainer = build_loop(config, seed, pool, device, self._cleanup, initialize, self._index)
         self._network = self.trainer.learner.weights, saved_buffers(self.trainer.network)
         if neighbours > 1:

@@ -87,12 +87,20 @@ def use_amp(setting: bool | str, device: torch.device) -> bool:
 
 
 @contextmanager
-def configured(device: torch.device, threads: int, deterministic: bool, fixed_shapes: bool = True) -> Iterator[None]:
-    """Set the process up for a run, and put the settings back afterwards."""
+def configured(
+    device: torch.device, threads: int, deterministic: bool, fixed_shapes: bool = True, screens: bool = False
+) -> Iterator[None]:
+    """Set the process up for a run, and put the settings back afterwards.
+
+    PyTorch's convolutions multiply in TF32 on CUDA. On `screens` they come first, so the dense layers may do so too.
+    """
     _keep_freed_memory()
-    cudnn = torch.backends.cudnn
+    cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
     before = torch.get_num_threads(), cudnn.benchmark, torch.are_deterministic_algorithms_enabled()
     strict = deterministic and device.type == "cuda"
+    rounds = screens and device.type == "cuda" and matmul.fp32_precision != "tf32"
+    if rounds:
+        matmul.allow_tf32 = True  # torch.compile still reads this older name
     if device.type == "cuda":
         if strict:
             os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
@@ -105,6 +113,8 @@ def configured(device: torch.device, threads: int, deterministic: bool, fixed_sh
     finally:
         torch.set_num_threads(before[0])
         cudnn.benchmark = before[1]
+        if rounds:
+            matmul.allow_tf32 = False
         if strict:
             torch.use_deterministic_algorithms(before[2])
 

@@ -20,7 +20,7 @@ from dqn_runner.evaluation.fit import check_fit
 from dqn_runner.evaluation.periodic import Evaluator, try_out_envs
 from dqn_runner.evaluation.policy import load_weights, read_policy
 from dqn_runner.learning.checks import check_epsilon
-from dqn_runner.learning.device import configured, cpu_is_likely_faster, pick_device, pick_threads
+from dqn_runner.learning.device import configured, cpu_is_likely_faster, has_screens, pick_device, pick_threads
 from dqn_runner.learning.loop import Loop, Trainer
 from dqn_runner.learning.methods import make_agent
 from dqn_runner.learning.resolve import resolve
@@ -80,7 +80,8 @@ def prepare(
         check_fit(spec, evaluated, "eval.env")
     # Sums are split by thread, so an exact resume needs as many threads as before.
     threads = loaded.state["threads"] if loaded and config.threads == "auto" else pick_threads(config, spec, device)
-    cleanup.enter_context(configured(device, threads, config.deterministic, not config.buffer.recurrent))
+    fixed_shapes = not config.buffer.recurrent
+    cleanup.enter_context(configured(device, threads, config.deterministic, fixed_shapes, has_screens(spec)))
     if distributed and pool:
         from dqn_runner.distributed import launch
 

@@ -15,6 +15,7 @@ from dqn_runner.envs.spec import Field, Spec
 from dqn_runner.errors import InputError, RunWarning
 from dqn_runner.graphs import graph
 from dqn_runner.learning import device as devices
+from dqn_runner.learning.device import configured
 from dqn_runner.learning.methods import make_agent
 from dqn_runner.learning.optimizer import Optimizer
 from dqn_runner.networks.weights import Weights
@@ -149,6 +150,15 @@ def test_the_desktop_preset_trains_through_graphs(tmp_path):
             ["env=pong", "preset=desktop", *typed.split(), "eval.episodes=2", f"run_dir={tmp_path}"], quiet=True
         )
     assert (found["backend"], found["threads"], found["updates"]) == ("cuda_graphs", 1, 2)
+
+
+@pytest.mark.parametrize(
+    ("device", "screens", "inside"), [("cuda", True, True), ("cuda", False, False), ("cpu", True, False)]
+)
+def test_only_screens_on_cuda_are_multiplied_in_tf32(device, screens, inside):
+    with PretendedGPU(), configured(torch.device(device), 1, False, screens=screens):
+        assert torch.backends.cuda.matmul.allow_tf32 == inside
+    assert torch.get_float32_matmul_precision() == "highest"
 
 
 @pytest.mark.parametrize(
