@@ -44,6 +44,7 @@ class Table:
     columns: dict[str, Measure]
     curve: str = "eval_return_mean"
     alone: bool = False  # one run at a time
+    on_gpu: bool = False  # it is left out where there is none
     prepare: Callable[[], None] = field(default=lambda: None)
 
 
@@ -133,6 +134,7 @@ SMALL = "env=minatar num_envs=8 agent.train_every=8 optimizer.lr=5e-4 eval.episo
 PREDICTING = f"{SMALL} network.hidden=[128] agent.updates=1 agent.augment=none"
 DRQ = "preset=drq agent.double=false overlap=false threads=1"
 DRQ_SCORES = {"Boxing": "9.0 (3.3 to 18.4)", "Breakout": "19.8 (9.7 to 120)", "Pong": "-9.1 (-20.5 to 19.0)"}
+ON_GPU = "device=cuda compile=true eval.episodes=0"
 MINATAR_RETURN = fresh("--episodes 100 eval.max_steps=2500")
 
 TABLES = [
@@ -408,13 +410,33 @@ TABLES = [
         "drq",
         "DrQ on Atari-100k",
         "The whole protocol: 100,000 steps, and then 100 games at epsilon 0.001. The target is copied after each "
-        "update, so `agent.double=false` saves a pass and changes no bit. The three runs shared two cores. The "
+        "update, so `agent.double=false` saves a pass and changes no bit. The runs shared two cores with others. The "
         "reference is the published mean, and the range of the 100 runs of Agarwal et al., 2021, as the repository of "
         "Micheli et al., 2023, keeps them.",
         [
-            Row(f"drq-{game.lower()}", f"env=atari env.id=ALE/{game}-v5 {DRQ}", 1, "", score, first_seed=20)
-            for game, score in DRQ_SCORES.items()
+            Row(f"drq-{game.lower()}", f"env=atari env.id=ALE/{game}-v5 {DRQ}", seeds, "", score, first_seed=20)
+            for (game, score), seeds in zip(DRQ_SCORES.items(), (2, 1, 1), strict=True)
         ],
         {"Score": summary("eval_return_mean")},
+    ),
+    Table(
+        "gpu",
+        "SPR and BTR on a GPU",
+        "The final policy on 100 fresh whole games, at its preset's epsilon. SPR has its whole budget, and BTR a "
+        "twentieth. BTR's references are its authors' evaluations at 2, 2.25 and 2.5 million steps, from the "
+        "`results.csv` of their repository.",
+        [
+            Row("spr-boxing", f"env=atari env.id=ALE/Boxing-v5 preset=spr {ON_GPU}", 1, "", "35.7", first_seed=20),
+            Row(
+                "btr-breakout",
+                f"env=breakout preset=btr total_steps=2500000 amp=true {ON_GPU}",
+                1,
+                "",
+                "281, 173, 173",
+                first_seed=20,
+            ),
+        ],
+        {"Score": fresh("--episodes 100 device=auto")},
+        on_gpu=True,
     ),
 ]

@@ -15,6 +15,8 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import torch
+
 from benchmarks.baseline import name_of, run_sb3
 from benchmarks.experiments import FOLDER, TABLES, Row, Table
 from benchmarks.hardware import hardware
@@ -72,7 +74,10 @@ def main() -> None:
     skip = {(record.row, record.seed) for record in read_records() if arguments.missing}
     with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("spawn")) as pool:
         for table in [] if arguments.page_only else TABLES:
-            if wanted := list(jobs(table, arguments.names, skip)):
+            wanted = list(jobs(table, arguments.names, skip))
+            if wanted and table.on_gpu and not torch.cuda.is_available():
+                print(f"The table {table.name} is left as it is: it needs a CUDA device.")
+            elif wanted:
                 table.prepare()
                 for record in (map if table.alone else pool.map)(run_and_measure, wanted):
                     keep(record)
