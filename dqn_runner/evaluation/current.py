@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from dqn_runner.learning.device import with_threads
 from dqn_runner.learning.loop import Trainer
 
 SAMPLES, SHORTEST = 8, 64  # in the span of the average; steps between two
@@ -36,7 +37,8 @@ class CurrentPolicy:
         step, parameters = self.trainer.step, self.trainer.network.named_parameters(remove_duplicate=False)
         weight = min(1, (step - self._taken) / (self._share * step))
         trained = {name: parameter.data for name, parameter in parameters if parameter.requires_grad}
-        return {name: self._mean.get(name, new).lerp(new, weight) for name, new in trained.items()}
+        with with_threads(1):  # others would go on spinning, on cores that the envs need
+            return {name: self._mean.get(name, new).lerp(new, weight) for name, new in trained.items()}
 
     def pack(self) -> dict[str, Any]:
         """What a policy file holds."""

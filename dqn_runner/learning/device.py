@@ -87,6 +87,16 @@ def use_amp(setting: bool | str, device: torch.device) -> bool:
 
 
 @contextmanager
+def with_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextmanager
 def configured(
     device: torch.device, threads: int, deterministic: bool, fixed_shapes: bool = True, screens: bool = False
 ) -> Iterator[None]:
@@ -96,7 +106,7 @@ def configured(
     """
     _keep_freed_memory()
     cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
-    before = torch.get_num_threads(), cudnn.benchmark, torch.are_deterministic_algorithms_enabled()
+    before = cudnn.benchmark, torch.are_deterministic_algorithms_enabled()
     strict = deterministic and device.type == "cuda"
     rounds = screens and device.type == "cuda" and matmul.fp32_precision != "tf32"
     if rounds:
@@ -107,16 +117,15 @@ def configured(
             torch.use_deterministic_algorithms(True)
         cudnn.benchmark = fixed_shapes and not deterministic  # it tunes again for each new shape
         torch.cuda.set_device(device.index or 0)
-    torch.set_num_threads(threads)
     try:
-        yield
+        with with_threads(threads):
+            yield
     finally:
-        torch.set_num_threads(before[0])
-        cudnn.benchmark = before[1]
+        cudnn.benchmark = before[0]
         if rounds:
             matmul.allow_tf32 = False
         if strict:
-            torch.use_deterministic_algorithms(before[2])
+            torch.use_deterministic_algorithms(before[1])
 
 
 def _keep_freed_memory() -> None:
