@@ -34,6 +34,8 @@ def needed_option(config: Config, key: str, is_atari: Callable[[EnvConfig], bool
         return "an env in place of env=logs"
     if group == "env":
         return "an Atari env, such as env=breakout" if "atari" in owners and not is_atari(config.env) else None
+    if within(key, "network.convolutions") and not config.network.may_convolve:
+        return "our convolutions, as network=small_cnn has them"
     if key in ("eval.opponent", "eval.opening") and not config.env.game:
         return "a two-player game, such as env=tictactoe"
     if key == "buffer.cut" and config.buffer.cut and config.exploration.name in ("noisy", "param_noise"):
@@ -62,7 +64,7 @@ def _idle(config: Config) -> Iterator[Rule]:
     buffer, exploration = config.buffer, config.exploration
     if config.network.normalize is True:
         yield ("network.rescale",), "with network.normalize=true"
-    if config.network.target or config.network.name == "mlp":
+    if not config.network.may_convolve:
         yield ("network.motion",), "without our convolutions"
     if config.env.frame_stack == 1:
         yield ("network.motion",), "with env.frame_stack=1"

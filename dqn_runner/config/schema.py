@@ -136,6 +136,11 @@ class NetworkConfig(Pluggable):
     motion: NonNegative = 0.0
     convolutions: ConvolutionsConfig = Field(default_factory=ConvolutionsConfig)
 
+    @property
+    def may_convolve(self) -> bool:
+        """Whether an image would go through our convolutions."""
+        return self.target is None and self.name != "mlp"
+
 
 class PriorityConfig(Section):
     alpha: NonNegative

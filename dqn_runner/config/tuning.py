@@ -23,7 +23,7 @@ BASE = "_base_"
 """In the `agent` section of a user's own agent: the built-in option whose `when` entries apply to it too."""
 
 FAMILIES = {"minigrid": r"(^|:)(MiniGrid|BabyAI)-", "screens": r"(^|:)(ALE/|Vizdoom)|NoFrameskip"}
-"""Further conditions under `when`, which hold for an `env.id` of this form."""
+"""Further conditions under `when`, which hold for an `env.id` of this form. An Atari game's RAM is in neither."""
 
 _NAMED = ("preset", "env", "agent", "network", "optimizer", "exploration")
 _SIMPLE = re.compile(r"\$\{tuned:[^${}]*?(?:,\s*([A-Za-z_][\w.]*))?\}")
@@ -86,9 +86,11 @@ def _layers(root: Any) -> Iterator[Any]:
 
 
 def _conditional(tuning: Any, root: Any) -> Iterator[Any]:
-    """The `when` entries whose option is chosen; later ones beat earlier ones."""
+    """The `when` entries whose option is chosen; later ones beat earlier ones, and inner ones beat outer ones."""
     if isinstance(tuning, Mapping) and isinstance(when := tuning.get("when"), Mapping):
         chosen = [root["agent"].get(BASE), *(root[group].get("name") for group in _NAMED if group != "env")]
         chosen += [option for option in BUFFER_OPTIONS if root["buffer"].get(option)]
-        chosen += [family for family, pattern in FAMILIES.items() if re.search(pattern, str(root["env"].get("id")))]
-        yield from (when[option] for option in reversed(list(when)) if option in chosen)
+        if not (isinstance(kwargs := root["env"].get("kwargs"), Mapping) and kwargs.get("obs_type") == "ram"):
+            chosen += [family for family, form in FAMILIES.items() if re.search(form, str(root["env"].get("id")))]
+        for entry in (when[option] for option in reversed(list(when)) if option in chosen):
+            yield from (*_conditional(entry, root), entry)

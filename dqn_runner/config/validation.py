@@ -236,21 +236,21 @@ def _check_sections(raw: dict[str, Any]) -> None:
             )
 
 
-def _check_tuning(where: str, tuning: Any, tunable: Collection[str], own_options: Collection[str] | None) -> None:
-    """Refuse a tuned key that nothing would read. `own_options` is None inside a `when` entry, which cannot nest."""
+def _check_tuning(where: str, tuning: Any, tunable: Collection[str], own_options: Collection[str]) -> None:
+    """Refuse a tuned key that nothing would read."""
     if not isinstance(tuning, dict):
         raise BadKey(where, f"{where} should hold keys, laid out like the config.")
     values = dict(tuning)
     if dotted := _dotted(values):
         raise BadKey(where, f"{where} has the key '{dotted}'. In YAML, nest its parts in place of the dots.")
-    if own_options is not None and isinstance(values.get("when"), dict):
+    if isinstance(values.get("when"), dict):
         options = [*own_options, *FAMILIES, *(option for group in _CONDITIONS for option in builtin.options(group))]
         for option, entry in values.pop("when").items():
             key = f"{where}.when.{option}"
             if option not in options:
                 hint = did_you_mean(str(option), filter(None, options))
                 raise BadKey(key, f"{key}: '{option}' is not an option of {', '.join(_CONDITIONS)}.{hint}")
-            _check_tuning(key, entry, tunable, None)
+            _check_tuning(key, entry, tunable, own_options)
     for key in flatten(values):
         if key not in tunable:
             if key in builtin.known_keys() and not within(key, "optimizer"):

@@ -44,6 +44,18 @@ def test_an_env_file_is_read_whatever_its_name(tmp_path, write, name):
 
 
 @pytest.mark.parametrize(
+    ("typed", "gamma"), [("", 0.1), ("buffer=nstep", 0.1), ("agent=qr", 0.2), ("agent=qr buffer=nstep", 0.3)]
+)
+def test_an_inner_condition_needs_the_outer_one_too(tmp_path, write, typed, gamma):
+    inner = "when: {nstep: {agent: {gamma: 0.3}}}"
+    write(
+        "env/maze.yaml",
+        f"id: Maze-v0\ntuned: {{agent: {{gamma: 0.1}}, when: {{qr: {{{inner}, agent: {{gamma: 0.2}}}}}}}}",
+    )
+    assert compose(["env=maze", *typed.split()], [tmp_path]).agent.gamma == gamma
+
+
+@pytest.mark.parametrize(
     "defaults",
     ["[config, override env: pong, _self_]", "[env: pong]", "[_self_, override /env: pong]"],
 )
@@ -86,6 +98,7 @@ def test_a_runs_config_file_repeats_it(write):
         ("id: A-v0\ntuned: {optimizer: {lr: 0.1}}", "adam.lr"),
         ("id: A-v0\ntuned: {seed: 1}", "seed cannot be tuned"),
         ("id: A-v0\ntuned: {when: {c15: {num_envs: 2}}}", "'c15' is not an option"),
+        ("id: A-v0\ntuned: {when: {c51: {when: {hre: {num_envs: 2}}}}}", "'hre' is not an option"),
         ("id: A-v0\ntuned: {when: {c51: {adam: {lrr: 2}}}}", "Did you mean adam.lr?"),
     ],
 )
