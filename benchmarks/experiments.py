@@ -96,7 +96,7 @@ def human_normalised(run: Path) -> float:
 def atari(game: str, env: str, seeds: int = 1, *, sticky: bool = False) -> Row:
     reference = "random {:,g}, human {:,g}".format(*anchors(f"ALE/{game}-v5"))
     name, extra = (f"{game.lower()}-sticky", " env.sticky=0.25") if sticky else (game.lower(), "")
-    return Row(name, f"{env} preset=laptop{extra}", seeds, game, reference, first_seed=2)
+    return Row(name, f"{env} preset=laptop{extra}", seeds, game, reference, first_seed=7)
 
 
 def alarms(run: Path) -> float:
@@ -394,14 +394,14 @@ TABLES = [
         "Atari with `preset=laptop`",
         "The final policy on 30 fresh whole games: unclipped scores, no sticky actions unless shown, up to 30 no-ops "
         "at the start, epsilon 0.01, at most 108,000 frames. Each run has both cores to itself. The recipe was tuned "
-        "on Pong and Breakout with seeds 0 and 1, so seeds start at 2. These are all the runs made with it: a cell "
+        "on Pong and Breakout with seeds below 7, so seeds start there. These are all the runs made with it: a cell "
         "with one score is one seed. Random and human scores are those of Wang et al., 2016.",
         [
-            atari("Pong", "env=pong", 3),
-            atari("Breakout", "env=breakout", 3),
+            atari("Pong", "env=pong", 3, sticky=True),
+            atari("Breakout", "env=breakout", 3, sticky=True),
+            atari("Pong", "env=pong"),
+            atari("Breakout", "env=breakout"),
             *(atari(game, f"env=atari env.id=ALE/{game}-v5") for game in ("Boxing", "Qbert", "SpaceInvaders")),
-            atari("Pong", "env=pong", sticky=True),
-            atari("Breakout", "env=breakout", sticky=True),
         ],
         {"Score": whole_games, "Human-normalised, %": human_normalised, "Alarms": alarms},
         alone=True,

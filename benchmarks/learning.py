@@ -48,6 +48,8 @@ def run_and_measure(job: tuple[str, Row, int]) -> Record:
     measured = {name: round(read(folder.path), 2) for name, read in table.columns.items()}
     logged = map(json.loads, (folder.path / "metrics.jsonl").read_text().splitlines())
     curve = [(line["step"], round(line[table.curve], 2)) for line in logged if table.curve in line]
+    if curve and curve[-1][0] < summary["steps"] and summary.get(table.curve) is not None:  # the closing evaluation
+        curve.append((summary["steps"], round(summary[table.curve], 2)))
     return Record(row.name, seed, hardware(), summary["steps"], seconds, measured, curve, wall)
 
 

@@ -85,6 +85,16 @@ class Plain(nn.Linear):
         super().__init__(shape[0], 5)
 
 
+class Glance(nn.Module):
+    """The first 64 numbers of any observation."""
+
+    def __init__(self, shape):
+        super().__init__()
+
+    def forward(self, x):
+        return x.flatten(1)[:, :64].float()
+
+
 class Pretrained(nn.Module):
     """A frozen backbone, under a batch norm that trains. All of it is handed over in eval mode."""
 

@@ -1,5 +1,5 @@
 # @package _global_
-# Atari on one GPU and 8 to 16 cores: preset=laptop with the Nature network, and with more envs and larger batches.
+# Atari on one GPU and 8 to 16 cores: the Nature network, many envs and large batches.
 defaults:
   - override /network: nature
   - override /buffer: [prioritized, nstep]

@@ -1,5 +1,5 @@
 # @package _global_
-# Atari on two cores. The small network memorises a small replay, so it gets a large one and reads each step seldom.
+# Atari on two cores, tuned with sticky actions. Each step is read twice on average, from a short replay.
 defaults:
   - override /network: small_cnn
   - override /buffer: [prioritized, nstep, compressed]
@@ -7,14 +7,19 @@ defaults:
 preset:
   name: laptop
   tuned:
-    total_steps: 800000
+    total_steps: 750000
     num_envs: 32
     env: {sticky: 0.0}
-    network: {hidden: [256], dueling: true, layer_norm: true}
-    buffer: {capacity: 1000000, n_step: 5, priority: {alpha: 0.5, beta: 0.4, beta_steps: 0}}
-    adam: {lr: 3e-4, eps: 1e-5}
-    optimizer: {schedule: {name: linear, hold: 450000, steps: 350000, final: 0.1}}
+    network: {hidden: [256], dueling: true, layer_norm: true, output_gain: 0.03}
+    buffer: {capacity: 200000, n_step: 6, priority: {alpha: 0.6, beta: 0.3, beta_steps: 0}}
+    adam: {lr: 5e-4, eps: 1e-5}
+    optimizer: {schedule: {name: linear, hold: 430000, steps: 320000, final: 0.05}}
     exploration: {end: 0.01, steps: 60000}
-    agent: {batch_size: 64, learning_starts: 5000, train_every: 16, target_every: 1000, double: false}
-    eval: {every: 400000, episodes: 10}
+    agent: {batch_size: 64, learning_starts: 5000, train_every: 32, target_every: 1000, double: true}
+    eval: {every: 400000, episodes: 10, average: 0.03}
     checkpoint: {every: 50000}
+    when:
+      linear: {exploration: {temperature: 0.01}}
+      screens:
+        when:
+          small_cnn: {network: {motion: 4, convolutions: {layers: [[16, 8, 4], [64, 4, 2], [64, 3, 2]]}}}

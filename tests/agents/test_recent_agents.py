@@ -155,6 +155,18 @@ def test_a_network_has_its_references_size(preset, count):
     assert sum(parameter.numel() for parameter in network.parameters()) == count
 
 
+@pytest.mark.parametrize("preset", ["laptop", "drq", "btr"])
+@pytest.mark.parametrize(
+    "other",
+    ["network=impala", "network=mlp", "network._target_=own_classes.Glance", "network=auto env.kwargs.obs_type=ram"],
+)
+def test_a_presets_convolutions_give_way_to_another_network_or_view(preset, other):
+    config = configure.compose(["env=pong", f"preset={preset}", "num_envs=1", "env.parallel=false", *other.split()])
+    with ExitStack() as cleanup:
+        network = build_network(config, build_pool(config, 0, cleanup).spec, make_agent(config.agent))
+    assert any(isinstance(each, torch.nn.Conv2d) for each in network.encoder.modules()) == (other == "network=impala")
+
+
 def test_a_shift_is_a_crop_of_the_padded_picture_with_one_gain():
     stacks = torch.randint(1, 256, (300, 2, 1, 84, 84), dtype=torch.uint8)
     padded = torch.nn.functional.pad(stacks[:, :, 0].float(), [4] * 4, mode="replicate")
@@ -222,6 +234,7 @@ def test_it_resumes_exactly(tmp_path, options):
     [
         ("agent.augment=shift", "observes none"),
         ("network.convolutions.scale=2", "has none of ours"),
+        (f"{PICTURES} network=mlp network.convolutions.scale=2", "only exists with our convolutions"),
         ("network.motion=4 env.frame_stack=2", "network.motion is for images"),
         (f"{PICTURES} network.convolutions.spectral_norm=true", "network=impala"),
         (f"{PICTURES} network.convolutions.pool=50", "above the last map"),

@@ -11,7 +11,7 @@ from dqn_runner import train
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
-PRESETS = ["nature", "rainbow", "r2d2", "der", "drq", "spr", "bbf", "btr", "desktop", "laptop network.motion=4"]
+PRESETS = ["nature", "rainbow", "r2d2", "der", "drq", "spr", "bbf", "btr", "desktop", "laptop"]
 AGENTS = ["qr", "cvar", "munchausen", "bootstrapped bonus=rnd", "a2c", "pqn"]
 
 
