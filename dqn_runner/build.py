@@ -225,10 +225,10 @@ def build_network(config: Config, spec: Spec, agent: Agent, device: torch.device
         if settings.target is None
         else _own_encoder(settings, spec)
     )
-    if settings.may_convolve and not any(isinstance(each, ImageEncoder) for each in encoder.modules()):
+    if not any(isinstance(each, ImageEncoder) for each in encoder.modules()):
         if settings.convolutions.plain() != PLAIN.plain():
             raise InputError("network.convolutions is set, but this network has none of ours. Leave those keys out.")
-        if settings.motion:
+        if settings.motion and settings.may_convolve:
             raise InputError("network.motion is for images, and this env observes none. Set network.motion=0.")
     agent.n_step = config.buffer.n_step
     with naming_own_classes(InputError):

@@ -14,7 +14,7 @@ from typing import Any
 
 from omegaconf import DictConfig, Node, OmegaConf
 
-from dqn_runner.config.schema import BUFFER_OPTIONS
+from dqn_runner.config.schema import BUFFER_OPTIONS, ConvolutionsConfig
 
 TUNERS = ("preset", "env", "agent", "data")
 """The sections that may have a `tuned` key."""
@@ -23,11 +23,13 @@ BASE = "_base_"
 """In the `agent` section of a user's own agent: the built-in option whose `when` entries apply to it too."""
 
 FAMILIES = {"minigrid": r"(^|:)(MiniGrid|BabyAI)-", "screens": r"(^|:)(ALE/|Vizdoom)|NoFrameskip"}
-"""Further conditions under `when`, which hold for an `env.id` of this form. An Atari game's RAM is in neither."""
+"""Further conditions under `when`, which hold for an `env.id` of this form. An Atari game's RAM is no screen."""
 
 _NAMED = ("preset", "env", "agent", "network", "optimizer", "exploration")
 _SIMPLE = re.compile(r"\$\{tuned:[^${}]*?(?:,\s*([A-Za-z_][\w.]*))?\}")
 _ABSENT = object()
+_NO_CONVOLUTIONS = {"network": {"convolutions": ConvolutionsConfig().plain()}}
+"""Overrules every tuning where the encoder has none of ours. What the user sets there is refused."""
 
 
 def register() -> None:
@@ -82,6 +84,9 @@ def _layers(root: Any) -> Iterator[Any]:
     section = root.get("data")
     data = section.get("tuned") if isinstance(section, Mapping) and section.get("path") else None
     layers = *_conditional(preset, root), preset, *_conditional(env, root), agent, *_conditional(data, root), data, env
+    network = root.get("network")
+    if isinstance(network, Mapping) and (network.get("name") == "mlp" or network.get("_target_")):
+        return filter(None, (_NO_CONVOLUTIONS, *layers))
     return filter(None, layers)
 
 
@@ -90,7 +95,8 @@ def _conditional(tuning: Any, root: Any) -> Iterator[Any]:
     if isinstance(tuning, Mapping) and isinstance(when := tuning.get("when"), Mapping):
         chosen = [root["agent"].get(BASE), *(root[group].get("name") for group in _NAMED if group != "env")]
         chosen += [option for option in BUFFER_OPTIONS if root["buffer"].get(option)]
-        if not (isinstance(kwargs := root["env"].get("kwargs"), Mapping) and kwargs.get("obs_type") == "ram"):
-            chosen += [family for family, form in FAMILIES.items() if re.search(form, str(root["env"].get("id")))]
+        chosen += [family for family, form in FAMILIES.items() if re.search(form, str(root["env"].get("id")))]
+        if isinstance(kwargs := root["env"].get("kwargs"), Mapping) and kwargs.get("obs_type") == "ram":
+            chosen = [option for option in chosen if option != "screens"]
         for entry in (when[option] for option in reversed(list(when)) if option in chosen):
             yield from (*_conditional(entry, root), entry)

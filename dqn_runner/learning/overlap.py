@@ -8,12 +8,13 @@ whether the updates ran beside the envs or before them, and wherever it was stop
 import sys
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor, Future
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 
+from dqn_runner.learning.device import with_threads
 from dqn_runner.learning.learners import MOST_LATE, ReplayLearner
 from dqn_runner.learning.schedules import crossed
 from dqn_runner.networks.weights import Weights
@@ -33,19 +34,14 @@ class OverlappedLearner(ReplayLearner):
 
     @contextmanager
     def learning(self) -> Iterator[None]:
-        interval, threads = sys.getswitchinterval(), torch.get_num_threads()
-        if self.beside:
-            sys.setswitchinterval(SWITCH_SECONDS)
-            torch.set_num_threads(max(1, threads - 1))
-        try:
+        with ExitStack() as stack:
+            if self.beside:
+                stack.callback(sys.setswitchinterval, sys.getswitchinterval())
+                sys.setswitchinterval(SWITCH_SECONDS)
+                stack.enter_context(with_threads(max(1, torch.get_num_threads() - 1)))
+            stack.callback(self._wait)
             with super().learning():
                 yield
-        finally:
-            try:
-                self._wait()
-            finally:
-                sys.setswitchinterval(interval)
-                torch.set_num_threads(threads)
 
     def make_round(self, count: int, before: int, step: int) -> None:
         moves_target = bool(count if self._counts_updates else crossed(before, step, self.config.target_every))

@@ -167,6 +167,14 @@ def test_a_presets_convolutions_give_way_to_another_network_or_view(preset, othe
     assert any(isinstance(each, torch.nn.Conv2d) for each in network.encoder.modules()) == (other == "network=impala")
 
 
+@pytest.mark.parametrize("other", ["network=mlp", "network._target_=own_classes.Glance"])
+def test_convolutions_in_a_users_file_do_not_give_way(tmp_path, other):
+    (tmp_path / "mine.yaml").write_text("network: {convolutions: {scale: 2}}")
+    config = configure.compose([*PICTURES.split(), other], [tmp_path], "mine")
+    with ExitStack() as cleanup, pytest.raises(InputError, match="has none of ours"):
+        build_network(config, build_pool(config, 0, cleanup).spec, make_agent(config.agent))
+
+
 def test_a_shift_is_a_crop_of_the_padded_picture_with_one_gain():
     stacks = torch.randint(1, 256, (300, 2, 1, 84, 84), dtype=torch.uint8)
     padded = torch.nn.functional.pad(stacks[:, :, 0].float(), [4] * 4, mode="replicate")
