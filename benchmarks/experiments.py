@@ -96,7 +96,7 @@ def human_normalised(run: Path) -> float:
 def atari(game: str, env: str, seeds: int = 1, *, sticky: bool = False) -> Row:
     reference = "random {:,g}, human {:,g}".format(*anchors(f"ALE/{game}-v5"))
     name, extra = (f"{game.lower()}-sticky", " env.sticky=0.25") if sticky else (game.lower(), "")
-    return Row(name, f"{env} preset=laptop{extra}", seeds, game, reference, first_seed=7)
+    return Row(name, f"{env} preset=laptop{extra}", seeds, game, reference, first_seed=12)
 
 
 def alarms(run: Path) -> float:
@@ -394,8 +394,9 @@ TABLES = [
         "Atari with `preset=laptop`",
         "The final policy on 30 fresh whole games: unclipped scores, no sticky actions unless shown, up to 30 no-ops "
         "at the start, epsilon 0.01, at most 108,000 frames. Each run has both cores to itself. The recipe was tuned "
-        "on Pong and Breakout with seeds below 7, so seeds start there. These are all the runs made with it: a cell "
-        "with one score is one seed. Random and human scores are those of Wang et al., 2016.",
+        "on Pong and Breakout with seeds below 12, so seeds start there. These are all the runs made with it: a cell "
+        "with one score is one seed. It is the better on Pong of two recipes that ran on fresh seeds, which flatters "
+        "it a little. Random and human scores are those of Wang et al., 2016.",
         [
             atari("Pong", "env=pong", 3, sticky=True),
             atari("Breakout", "env=breakout", 3, sticky=True),

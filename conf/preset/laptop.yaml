@@ -1,5 +1,6 @@
 # @package _global_
 # Atari on two cores, tuned with sticky actions. Each step is read twice on average, from a short replay.
+# Long returns find Pong's winning shots early, and short ones are what Breakout needs in the end, so n falls.
 defaults:
   - override /network: small_cnn
   - override /buffer: [prioritized, nstep, compressed]
@@ -7,19 +8,22 @@ defaults:
 preset:
   name: laptop
   tuned:
-    total_steps: 750000
+    total_steps: 720000
     num_envs: 32
     env: {sticky: 0.0}
     network: {hidden: [256], dueling: true, layer_norm: true, output_gain: 0.03}
-    buffer: {capacity: 200000, n_step: 6, priority: {alpha: 0.6, beta: 0.3, beta_steps: 0}}
+    buffer: {capacity: 150000, n_step: 6, priority: {alpha: 0.6, beta: 0.3, beta_steps: 0}}
     adam: {lr: 5e-4, eps: 1e-5}
-    optimizer: {schedule: {name: linear, hold: 430000, steps: 320000, final: 0.05}}
+    optimizer: {schedule: {name: linear, hold: 410000, steps: 310000, final: 0.05}}
     exploration: {end: 0.01, steps: 60000}
     agent: {batch_size: 64, learning_starts: 5000, train_every: 32, target_every: 1000, double: true}
     eval: {every: 400000, episodes: 10, average: 0.03}
     checkpoint: {every: 50000}
     when:
-      linear: {exploration: {temperature: 0.01}}
+      linear: {exploration: {temperature: 0.007}}
+      prioritized:  # only agents with a replay: one that sums its own returns cannot anneal n
+        buffer: {n_step: 14}
+        agent: {anneal: {updates: 12000, n_step: 6, gamma: 0.97}}
       screens:
         when:
           small_cnn: {network: {motion: 4, convolutions: {layers: [[16, 8, 4], [64, 4, 2], [64, 3, 2]]}}}

@@ -175,6 +175,14 @@ def test_convolutions_in_a_users_file_do_not_give_way(tmp_path, other):
         build_network(config, build_pool(config, 0, cleanup).spec, make_agent(config.agent))
 
 
+def test_the_laptop_preset_anneals_n_only_where_there_is_a_replay():
+    replay, rollouts = (
+        configure.compose(["env=pong", "preset=laptop", *other]) for other in ([], ["agent=pqn", "buffer=uniform"])
+    )
+    assert replay.agent.anneal.updates
+    assert configure.check(replay) == configure.check(rollouts) == []
+
+
 def test_a_shift_is_a_crop_of_the_padded_picture_with_one_gain():
     stacks = torch.randint(1, 256, (300, 2, 1, 84, 84), dtype=torch.uint8)
     padded = torch.nn.functional.pad(stacks[:, :, 0].float(), [4] * 4, mode="replicate")
