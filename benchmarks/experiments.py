@@ -395,8 +395,10 @@ TABLES = [
         "The final policy on 30 fresh whole games: unclipped scores, no sticky actions unless shown, up to 30 no-ops "
         "at the start, epsilon 0.01, at most 108,000 frames. Each run has both cores to itself. The recipe was tuned "
         "on Pong and Breakout with seeds below 12, so seeds start there. These are all the runs made with it: a cell "
-        "with one score is one seed. It is the better on Pong of two recipes that ran on fresh seeds, which flatters "
-        "it a little. Random and human scores are those of Wang et al., 2016.",
+        "with one score is one seed. It is the best on Pong of three recipes that ran on fresh seeds, which flatters "
+        "it a little. Its margin on sticky Breakout is less than the spread between seeds. A larger `buffer.capacity` "
+        "or a lower `agent.anneal.n_step` gains on Breakout and loses on Pong. Random and human scores are those of "
+        "Wang et al., 2016.",
         [
             atari("Pong", "env=pong", 3, sticky=True),
             atari("Breakout", "env=breakout", 3, sticky=True),
