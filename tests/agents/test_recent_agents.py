@@ -175,12 +175,20 @@ def test_convolutions_in_a_users_file_do_not_give_way(tmp_path, other):
         build_network(config, build_pool(config, 0, cleanup).spec, make_agent(config.agent))
 
 
-def test_the_laptop_preset_anneals_n_only_where_there_is_a_replay():
-    replay, rollouts = (
-        configure.compose(["env=pong", "preset=laptop", *other]) for other in ([], ["agent=pqn", "buffer=uniform"])
-    )
-    assert replay.agent.anneal.updates
-    assert configure.check(replay) == configure.check(rollouts) == []
+@pytest.mark.parametrize(
+    ("options", "anneals"),
+    [
+        ("", True),
+        ("buffer=nstep", True),
+        ("agent=qr buffer=uniform", True),
+        ("agent=pqn buffer=nstep", False),
+        ("agent=a2c buffer=uniform", False),
+    ],
+)
+def test_the_laptop_preset_anneals_n_only_where_there_is_a_replay(options, anneals):
+    config = configure.compose(["env=pong", "preset=laptop", *options.split()])
+    assert (config.agent.anneal.updates > 0, config.buffer.n_step) == (anneals, 14 if anneals else 6)
+    assert configure.check(config) == []
 
 
 def test_a_shift_is_a_crop_of_the_padded_picture_with_one_gain():
