@@ -18,3 +18,5 @@ preset:
     agent: {batch_size: 256, learning_starts: 5000, train_every: 32, target_every: 1000, double: false}
     eval: {every: 500000, episodes: 16}
     checkpoint: {every: 500000}
+    when:
+      a2c: {network: {dueling: false}}

@@ -191,6 +191,12 @@ def test_the_laptop_preset_anneals_n_only_where_there_is_a_replay(options, annea
     assert configure.check(config) == []
 
 
+def test_the_desktop_preset_gives_a2c_no_dueling_head():
+    config = configure.compose(["env=pong", "preset=desktop", "agent=a2c", "buffer=uniform"])
+    assert config.network.dueling is False
+    assert configure.check(config) == []
+
+
 def test_a_shift_is_a_crop_of_the_padded_picture_with_one_gain():
     stacks = torch.randint(1, 256, (300, 2, 1, 84, 84), dtype=torch.uint8)
     padded = torch.nn.functional.pad(stacks[:, :, 0].float(), [4] * 4, mode="replicate")
