@@ -181,6 +181,7 @@ def test_convolutions_in_a_users_file_do_not_give_way(tmp_path, other):
         ("", True),
         ("buffer=nstep", True),
         ("agent=qr buffer=uniform", True),
+        ("agent=pqn buffer=uniform", False),
         ("agent=pqn buffer=nstep", False),
         ("agent=a2c buffer=uniform", False),
     ],
